@@ -1,0 +1,1 @@
+//! Replaces EC2 instances without dropping work.

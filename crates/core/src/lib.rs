@@ -1,0 +1,1 @@
+//! The decisions of changeover: policy, drain verdicts and the rollout planner.

@@ -1,0 +1,1 @@
+//! Observes AWS, asks the core what to do, acts and records.

@@ -1,0 +1,1 @@
+//! Turns other tools' rolling settings into changeover tags.
