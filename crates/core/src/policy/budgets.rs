@@ -30,7 +30,7 @@ impl Policy {
             Strategy::Stateful => Count::Exactly(1),
         };
         let batch = self.batch.unwrap_or(usual_batch).rounded_up(desired).min(desired).max(1);
-        let floor = self.floor(desired);
+        let floor = self.floor(desired, batch);
         let surge = match (self.strategy, self.max_surge) {
             (Strategy::Stateful, _) => 0,
             (_, Some(surge)) if surge.is_zero() => 0,
@@ -50,12 +50,14 @@ impl Policy {
         Budgets { batch, surge, floor }
     }
 
-    fn floor(&self, desired: u32) -> u32 {
+    fn floor(&self, desired: u32, batch: u32) -> u32 {
         let spare = match (self.max_unavailable, self.strategy, self.min_in_service) {
             (Some(unavailable), ..) => unavailable.rounded_down(desired),
             // A low `min-in-service` must not let a quorum lose several members at once.
             (None, Strategy::Stateful, _) => 1,
-            (None, _, Some(_)) => desired,
+            // The batch limits drains, which may end in seconds. Without this bound `min-in-service=0`
+            // would let the whole group go before the first replacement had booted.
+            (None, _, Some(_)) => batch,
             (None, _, None) => 0,
         };
         desired.saturating_sub(spare).max(self.least_in_service(desired))

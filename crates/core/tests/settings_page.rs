@@ -1,0 +1,44 @@
+//! Keeps the manual, the table of settings and the parser's defaults equal.
+
+use changeover_core::policy::{Policy, SETTINGS};
+
+const PAGE: &str = include_str!("../../../docs/settings.md");
+
+#[test]
+fn the_page_lists_every_setting_as_the_code_has_it() {
+    let heading = "| setting | default | meaning |";
+    let mut expected = vec![heading.to_owned(), "| --- | --- | --- |".to_owned()];
+    expected.extend(SETTINGS.iter().map(|setting| {
+        let default =
+            if setting.default.is_empty() { String::new() } else { format!("`{}` ", setting.default) };
+        format!("| `{}` | {default}| {} |", setting.name, setting.meaning)
+    }));
+    let table: Vec<_> =
+        PAGE.lines().skip_while(|line| *line != heading).take_while(|line| !line.is_empty()).collect();
+    assert!(table == expected, "docs/settings.md should hold this table:\n\n{}\n", expected.join("\n"));
+}
+
+#[test]
+fn writing_a_stated_default_changes_nothing() {
+    let usual = Policy::default();
+    for setting in SETTINGS.iter().filter(|setting| !setting.default.is_empty()) {
+        let policy = Policy::with_overrides([], &[(setting.name.into(), setting.default.into())].into());
+        assert!((0..50).all(|desired| policy.budgets(desired) == usual.budgets(desired)), "{}", setting.name);
+        assert_eq!(Policy { batch: None, max_unavailable: None, ..policy }, usual, "{}", setting.name);
+    }
+}
+
+#[test]
+fn the_worked_sizes_are_those_that_the_code_gives() {
+    let rows = PAGE.lines().skip_while(|line| !line.starts_with("| settings | batch")).skip(2);
+    let rows: Vec<_> = rows.take_while(|line| !line.is_empty()).collect();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let flags = row.split(['`', ' ']).filter_map(|word| word.split_once('='));
+        let policy =
+            Policy::with_overrides([], &flags.map(|(name, value)| (name.into(), value.into())).collect());
+        let budgets = policy.budgets(10);
+        let sizes = format!("| {} | {} | {} |", budgets.batch, budgets.surge, budgets.floor);
+        assert!(row.ends_with(&sizes), "{row} should end {sizes}");
+    }
+}
