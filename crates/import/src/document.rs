@@ -10,7 +10,8 @@ use crate::Error;
 
 /// The documents of a file. YAML may hold several.
 pub(crate) fn parse(text: &str) -> Result<Vec<Value>, Error> {
-    let documents = json_or_yaml(text)?;
+    // Settings pasted from a web page bring no-break spaces, which neither format counts as spaces.
+    let documents = json_or_yaml(&text.replace('\u{a0}', " "))?;
     // `aws cloudformation get-template` wraps the template, and gives a YAML one as a text.
     match documents.first().and_then(|first| get(first, "TemplateBody")) {
         Some(Value::String(body)) => json_or_yaml(body),
@@ -24,7 +25,17 @@ fn json_or_yaml(text: &str) -> Result<Vec<Value>, Error> {
     match serde_json::from_reader(StripComments::new(text.as_bytes())) {
         Ok(document) => Ok(vec![document]),
         Err(json) if starts_as_json(text) => Err(Error::Json(json.to_string())),
-        Err(_) => yaml(text).map_err(|yaml| Error::Yaml(yaml.to_string())),
+        Err(_) => yaml(text).map_err(|error| Error::Yaml(explain(&error, text))),
+    }
+}
+
+/// The parser does not say which character it stumbled on, and a tab cannot be seen.
+fn explain(error: &serde_norway::Error, text: &str) -> String {
+    let at = error.location().and_then(|at| text.lines().nth(at.line() - 1)?.chars().nth(at.column() - 1));
+    match at {
+        Some('\t') => format!("{error}. Indent with spaces, not tabs"),
+        Some('`') => format!("{error}. Remove the Markdown fence, or quote the value"),
+        _ => error.to_string(),
     }
 }
 

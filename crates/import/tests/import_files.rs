@@ -37,6 +37,7 @@ fn a_file_gives_the_same_tags_however_it_was_saved() {
             format!("\u{feff}{sample}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             format!("{mark} Ops' file\n{}", each_line(sample, |line| format!("{line} {mark} why")))
                 .into_bytes(),
+            sample.replace(": ", ":\u{a0}").into_bytes(),
             quoted.into_bytes(),
         ] {
             assert_eq!(groups(&saved), groups(sample), "{}", String::from_utf8_lossy(&saved));
@@ -75,6 +76,8 @@ fn a_file_that_cannot_be_imported_says_why() {
         ("{\"BakeTime\": 1\n\"SkipMatching\": true}", "not valid JSON: expected `,` or `}` at line 2"),
         ("a: 1\n  b: 2", "not valid YAML: mapping values are not allowed in this context at line 2"),
         ("BakeTime: 1\nBakeTime: 2", "duplicate entry"),
+        ("a:\n\tb: 2", "not tabs"),
+        ("```yaml\nBakeTime: 1\n```", "Markdown fence"),
         (&huge, "larger than 2 MiB"),
     ] {
         let message = import(file.as_bytes()).unwrap_err().to_string();
