@@ -1,0 +1,204 @@
+//! The services that a stack runs on, joined to the fleet.
+//!
+//! All of it is synchronous. Whatever takes time is a [`Job`] on the agenda, and whatever needs the
+//! product's code is an [`Order`] for the run loop.
+
+mod account;
+mod calls;
+mod dynamo;
+mod events;
+mod iam;
+mod lambda;
+mod ledger;
+mod script;
+pub mod states;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub(crate) use self::calls::{Fate, invoke_output};
+use self::lambda::{Invocation, Origin};
+pub use self::script::{Injection, Reply};
+use self::states::{Execution, Resume, Ticket};
+use crate::fleet::{Fleet, Notice};
+use crate::scenario::{Action, Faults};
+use crate::stack::Stack;
+use crate::time::{MINUTE, Moment};
+use crate::timeline::{Entry, Event};
+
+pub(crate) const CALL_TIME: Duration = Duration::from_millis(50);
+const SETTLING_TIME: u64 = 10 * MINUTE;
+
+/// An error as Lambda and Step Functions pass it on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{name}: {message}")]
+pub struct Failure {
+    pub name: String,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(name: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { name: name.into(), message: message.into() }
+    }
+
+    fn payload(&self) -> Value {
+        json!({ "errorType": self.name, "errorMessage": self.message })
+    }
+}
+
+/// One running piece of code that makes calls. Only an invocation is held to a role.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Caller {
+    Invocation(u64),
+    Command(u64),
+    Outside(u64),
+}
+
+pub(crate) enum Order {
+    Invoke { id: u64, function: usize, event: Value },
+    Run { id: u64, line: String },
+    Kill(Caller),
+}
+
+enum Job {
+    Scripted(Action),
+    Inject(usize, Injection),
+    Tick { rule: usize, period: Duration },
+    Deliver { target: String, event: Value },
+    Forward(Value),
+    Invoke { function: usize, event: Value, origin: Origin },
+    TimeOutInvocation(u64),
+    Resume(Ticket, Resume),
+    TimeOutExecution(usize),
+}
+
+pub(crate) struct Cloud {
+    pub now: Moment,
+    pub fleet: Fleet,
+    pub stack: Arc<Stack>,
+    /// Whose code is being polled.
+    pub caller: Caller,
+    pub orders: VecDeque<Order>,
+    pub timeline: Vec<Entry>,
+    /// The fleet's messages, if someone outside is listening for them.
+    pub outbox: Option<Vec<Value>>,
+    pub ledger: ledger::Ledger,
+    faults: Faults,
+    crash_after_call: Option<u64>,
+    rng: fastrand::Rng,
+    serial: u64,
+    agenda: BTreeMap<(Moment, u64), Job>,
+    scripted_left: usize,
+    last_activity: Moment,
+    invocations: BTreeMap<u64, Invocation>,
+    executions: Vec<Execution>,
+    tables: BTreeMap<String, dynamo::Rows>,
+}
+
+impl Cloud {
+    pub fn new(fleet: Fleet, stack: Arc<Stack>, seed: u64) -> Self {
+        Self {
+            now: Moment(0),
+            fleet,
+            stack,
+            caller: Caller::Outside(0),
+            orders: VecDeque::new(),
+            timeline: Vec::new(),
+            outbox: None,
+            ledger: ledger::Ledger::default(),
+            faults: Faults::default(),
+            crash_after_call: None,
+            // The fleet has the plain seed, and the two must not draw the same numbers.
+            rng: fastrand::Rng::with_seed(seed).fork(),
+            serial: 0,
+            agenda: BTreeMap::new(),
+            scripted_left: 0,
+            last_activity: Moment(0),
+            invocations: BTreeMap::new(),
+            executions: Vec::new(),
+            tables: BTreeMap::new(),
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Moment> {
+        let job = self.agenda.first_key_value().map(|((at, _), _)| *at);
+        job.into_iter().chain(self.fleet.next_due()).min()
+    }
+
+    /// Moves to a moment no later than [`Self::next_due`], and does what falls due then.
+    pub fn advance(&mut self, to: Moment) {
+        self.now = to;
+        self.fleet.advance(to);
+        self.hear_fleet();
+        while let Some(job) = self.agenda.first_entry().filter(|job| job.key().0 <= to) {
+            match job.remove() {
+                Job::Scripted(action) => self.act(&action),
+                Job::Inject(index, injection) => self.inject(index, injection),
+                Job::Tick { rule, period } => self.tick(rule, period),
+                Job::Deliver { target, event } => self.deliver(&target, event),
+                Job::Forward(message) => self.outbox.get_or_insert_default().push(message),
+                Job::Invoke { function, event, origin } => self.invoke(function, event, origin),
+                Job::TimeOutInvocation(id) => self.time_out_invocation(id),
+                Job::Resume(ticket, resume) => self.resume(ticket, resume),
+                Job::TimeOutExecution(index) => self.time_out_execution(index),
+            }
+        }
+    }
+
+    /// Whether the scenario has played out, and nothing has changed for a while.
+    pub fn is_settled(&self) -> bool {
+        self.scripted_left == 0
+            && self.now.since(self.last_activity.max(self.fleet.last_change())) >= SETTLING_TIME
+            && !self.executions.iter().any(Execution::is_running)
+            && self.fleet.is_quiet()
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn schedule(&mut self, delay: Duration, job: Job) {
+        let key = (self.now + delay.as_millis() as u64, self.next_serial());
+        self.agenda.insert(key, job);
+    }
+
+    fn strikes(&mut self, probability: f64) -> bool {
+        probability > 0.0 && self.rng.f64() < probability
+    }
+
+    fn note(&mut self, event: Event) {
+        self.timeline.push(Entry { at: self.now, event });
+    }
+
+    fn new_id(&mut self) -> String {
+        format!("5d1c0a70-0000-4000-8000-{:012x}", self.next_serial())
+    }
+
+    fn hear_fleet(&mut self) {
+        let happenings = self.fleet.take_timeline().into_iter();
+        self.timeline
+            .extend(happenings.map(|happening| Entry { at: happening.at, event: Event::Fleet(happening) }));
+        for notice in self.fleet.take_notices() {
+            match notice {
+                Notice::Sns { topic_arn, subject, message } => {
+                    self.forward(
+                        "sns",
+                        || json!({ "TopicArn": topic_arn, "Subject": subject, "Message": message }),
+                    );
+                    self.publish(&topic_arn, Some(&subject), &message);
+                }
+                Notice::Bus { source, detail_type, resources, detail } => {
+                    let event = self.envelope(&source, &detail_type, resources, detail);
+                    self.forward("event", || event.clone());
+                    self.route(&event);
+                }
+            }
+        }
+    }
+}
