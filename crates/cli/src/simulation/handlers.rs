@@ -1,0 +1,114 @@
+//! The real handlers and commands, with an SDK that talks to the simulator.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use aws_config::identity::IdentityCache;
+use aws_config::retry::RetryConfig;
+use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use changeover_engine::{Engine, Network};
+use changeover_functions::Function;
+use changeover_sim::api::REGION;
+use changeover_sim::{Code, Connection, Failure, Stack};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, LocalBoxFuture};
+use serde_json::Value;
+use tracing::Instrument;
+
+use crate::commands;
+
+pub struct Handlers {
+    functions: Vec<Rc<Deployed>>,
+    /// What a person at a terminal uses.
+    operator: Rc<Engine>,
+}
+
+struct Deployed {
+    binary: String,
+    function: Function,
+    engine: Engine,
+}
+
+impl Handlers {
+    pub fn new(stack: &Stack, connection: &Connection) -> anyhow::Result<Self> {
+        let config = sdk_config(connection);
+        let network = Arc::new(Ports(connection.clone()));
+        let engine = |functions: &[changeover_sim::stack::Function]| -> anyhow::Result<Engine> {
+            let variable =
+                |name: &str| functions.iter().find_map(|function| function.environment.get(name).cloned());
+            Ok(Engine::new(&config, changeover_engine::Stack::from_env(variable)?, network.clone()))
+        };
+        let deploy = |declared: &changeover_sim::stack::Function| {
+            let binary = declared.binary.clone();
+            let function = binary.parse().map_err(|_| anyhow!("no handler is named {binary}"))?;
+            let engine =
+                engine(std::slice::from_ref(declared)).with_context(|| format!("{binary} cannot start"))?;
+            anyhow::Ok(Rc::new(Deployed { binary, function, engine }))
+        };
+        Ok(Self {
+            functions: stack.functions.iter().map(deploy).collect::<Result<_, _>>()?,
+            operator: Rc::new(engine(&stack.functions)?),
+        })
+    }
+}
+
+impl Code for Handlers {
+    fn invoke(&self, function: usize, event: Value) -> LocalBoxFuture<'static, Result<Value, Failure>> {
+        let deployed = self.functions[function].clone();
+        let span = tracing::info_span!("function", name = %deployed.binary);
+        let handler = async move {
+            let reply = changeover_functions::handle(deployed.function, &deployed.engine, event).await;
+            reply.map_err(|failure| Failure::new(failure.name(), failure.to_string()))
+        };
+        handler.instrument(span).boxed_local()
+    }
+
+    fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
+        let (line, engine) = (line.to_owned(), self.operator.clone());
+        async move { commands::run_line(&line, &engine).await.map_err(|error| format!("{error:#}")) }
+            .boxed_local()
+    }
+}
+
+/// Built from nothing, so that no variable, profile or real credential of the user's comes into it.
+fn sdk_config(connection: &Connection) -> SdkConfig {
+    let credentials = Credentials::new("simulated", "simulated", None, None, "simulator");
+    SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::from_static(REGION))
+        .credentials_provider(SharedCredentialsProvider::new(credentials))
+        .identity_cache(IdentityCache::no_cache())
+        .retry_config(RetryConfig::standard())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .http_client(connection.clone())
+        .time_source(connection.clone())
+        .sleep_impl(connection.clone())
+        .build()
+}
+
+struct Ports(Connection);
+
+const REFUSED: &str = "connection refused";
+
+impl Network for Ports {
+    fn greeting(&self, address: SocketAddr, wait_for_text: bool) -> BoxFuture<'_, Result<String, String>> {
+        async move {
+            let answer = self.0.dial(address).await.ok_or(REFUSED)?;
+            Ok(if wait_for_text { answer.greeting } else { String::new() })
+        }
+        .boxed()
+    }
+
+    fn get(&self, address: SocketAddr, _path: &str) -> BoxFuture<'_, Result<(u16, String), String>> {
+        async move {
+            let answer = self.0.dial(address).await.ok_or(REFUSED)?;
+            Ok((answer.status, answer.body))
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,51 @@
+//! Deploys the product that ships into the simulator: its template, state machines and handlers.
+
+pub mod forward;
+mod handlers;
+pub mod logs;
+pub mod summary;
+
+use std::sync::{Arc, LazyLock};
+
+pub use changeover_sim::{Frame, Injection, Options, Outcome, Reply, Scenario};
+use changeover_sim::{Simulation, Stack};
+
+use self::handlers::Handlers;
+
+const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
+const STATE_MACHINES: [(&str, &str); 2] = [
+    ("rollout.asl.json", include_str!("../../../../statemachine/rollout.asl.json")),
+    ("retype.asl.json", include_str!("../../../../statemachine/retype.asl.json")),
+];
+
+/// What the template deploys, with every optional part switched on.
+pub fn stack() -> Arc<Stack> {
+    static STACK: LazyLock<Arc<Stack>> = LazyLock::new(|| {
+        Arc::new(Stack::load(TEMPLATE, &STATE_MACHINES).unwrap_or_else(|error| panic!("{error}")))
+    });
+    STACK.clone()
+}
+
+/// Sets a run up, for a caller that wants to step through it or to handle a bad scenario.
+pub fn start(scenario: &Scenario, options: Options) -> anyhow::Result<Simulation> {
+    let mut simulation = Simulation::new(scenario, stack(), options)?;
+    simulation.deploy(Handlers::new(&stack(), &simulation.connection())?);
+    Ok(simulation)
+}
+
+/// Runs a scenario to its end.
+///
+/// # Panics
+///
+/// If the scenario's fleet cannot be built, which [`Scenario::parse`] rules out.
+pub fn run(scenario: &Scenario, options: Options) -> Outcome {
+    start(scenario, options).unwrap_or_else(|error| panic!("{error:#}")).run()
+}
+
+/// Reads a `--speed`: simulated seconds to the real one.
+pub fn parse_speed(text: &str) -> Result<f64, String> {
+    let speed = text.trim().trim_end_matches(['x', 'X']).parse().ok();
+    speed
+        .filter(|speed| (0.01..=1e6).contains(speed))
+        .ok_or("it must be a number from 0.01 to 1000000".to_owned())
+}
