@@ -19,6 +19,7 @@ macro_rules! written_as_text {
     };
 }
 
+mod check;
 mod event;
 mod group;
 mod load;

@@ -1,0 +1,168 @@
+//! Calls on classic load balancers and target groups. Each is named after the group that it serves.
+
+use serde_json::{Value, json};
+
+use super::Reply;
+use crate::api::{ApiError, Input};
+use crate::fleet::group::Group;
+use crate::fleet::instance::{BootStep, Instance, Registration};
+use crate::fleet::{Fleet, GroupId, InstanceId, Kind, without_nulls};
+use crate::scenario::Balancer;
+use crate::time::SECOND;
+
+/// How long an instance that is put back takes to pass its first health checks.
+const TIME_TO_CHECK: u64 = 10 * SECOND;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Health {
+    Initial,
+    Healthy,
+    Unhealthy,
+    Stopped,
+    Draining,
+    NotRegistered,
+}
+
+impl Fleet {
+    fn health(&self, instance: &Instance) -> Health {
+        match instance.registration {
+            Registration::Out { drained_at } if drained_at > self.now => Health::Draining,
+            Registration::Out { .. } => Health::NotRegistered,
+            Registration::In { .. } if !instance.is_powered() => Health::Stopped,
+            Registration::In { checked_at } if checked_at > self.now => Health::Initial,
+            Registration::In { .. } if instance.answers() => Health::Healthy,
+            Registration::In { .. } if instance.progress == BootStep::Booted => Health::Unhealthy,
+            Registration::In { .. } => Health::Initial,
+        }
+    }
+
+    fn classic_balancer(&self, input: &Input) -> Result<GroupId, ApiError> {
+        let name = input.required_str("LoadBalancerName")?;
+        let is_named =
+            |group: &Group| group.spec.balancer == Some(Balancer::Classic) && group.spec.name == name;
+        let missing = || {
+            ApiError::new("LoadBalancerNotFound", format!("There is no ACTIVE Load Balancer named '{name}'"))
+        };
+        self.groups.iter().position(is_named).map(GroupId).ok_or_else(missing)
+    }
+
+    fn target_group(&self, input: &Input) -> Result<GroupId, ApiError> {
+        let arn = input.required_str("TargetGroupArn")?;
+        let is_named = |group: &Group| {
+            group.spec.balancer == Some(Balancer::TargetGroup) && group.target_group_arn() == arn
+        };
+        let missing = || ApiError::new("TargetGroupNotFound", format!("Target groups '{arn}' not found"));
+        self.groups.iter().position(is_named).map(GroupId).ok_or_else(missing)
+    }
+
+    /// The instances that a call names. One that is unknown or terminated fails it with `code`.
+    fn targets(
+        &self,
+        group: GroupId,
+        targets: &[Input],
+        key: &str,
+        code: &str,
+    ) -> Result<Vec<InstanceId>, ApiError> {
+        let read = |target: &Input| {
+            target.ignore(&["Port"]);
+            let name = target.required_str(key)?;
+            let is_valid = |id: &InstanceId| {
+                self.instances[*id].group == Some(group) && !self.instances[*id].is_destroyed()
+            };
+            let id = self.instances_by_id.get(name).copied().filter(is_valid);
+            id.ok_or_else(|| ApiError::new(code, format!("The instance {name} is not valid.")))
+        };
+        targets.iter().map(read).collect()
+    }
+
+    fn named_or_registered(&self, group: GroupId, named: Vec<InstanceId>) -> Vec<InstanceId> {
+        if !named.is_empty() {
+            return named;
+        }
+        self.members_where(group, |instance| {
+            !instance.is_destroyed() && self.health(instance) != Health::NotRegistered
+        })
+    }
+
+    pub(super) fn describe_instance_health(&self, input: &Input) -> Reply {
+        let group = self.classic_balancer(input)?;
+        let named = self.targets(group, &input.children("Instances"), "InstanceId", "InvalidInstance")?;
+        let states = self.named_or_registered(group, named).into_iter().map(|id| {
+            let instance = &self.instances[id];
+            let (state, reason, description) = match self.health(instance) {
+                Health::Healthy => ("InService", "N/A", "N/A"),
+                Health::Draining => ("InService", "N/A", "Instance deregistration currently in progress."),
+                Health::Initial => ("OutOfService", "ELB", "Instance registration is still in progress."),
+                Health::Unhealthy => ("OutOfService", "Instance", "Instance has failed its health checks."),
+                Health::Stopped => ("OutOfService", "Instance", "Instance is in stopped state."),
+                Health::NotRegistered => ("OutOfService", "N/A", "Instance is not currently registered with the LoadBalancer."),
+            };
+            json!({ "InstanceId": instance.id, "State": state, "ReasonCode": reason, "Description": description })
+        });
+        Ok(json!({ "InstanceStates": states.collect::<Value>() }))
+    }
+
+    pub(super) fn describe_target_health(&self, input: &Input) -> Reply {
+        let group = self.target_group(input)?;
+        let port = self.groups[group].spec.port.unwrap_or(80);
+        let named = self.targets(group, &input.children("Targets"), "Id", "InvalidTarget")?;
+        let targets = self.named_or_registered(group, named).into_iter().map(|id| {
+            let instance = &self.instances[id];
+            let (state, reason) = match self.health(instance) {
+                Health::Healthy => ("healthy", None),
+                Health::Initial => ("initial", Some("Elb.InitialHealthChecking")),
+                Health::Unhealthy => ("unhealthy", Some("Target.FailedHealthChecks")),
+                Health::Draining => ("draining", Some("Target.DeregistrationInProgress")),
+                Health::Stopped => ("unused", Some("Target.InvalidState")),
+                Health::NotRegistered => ("unused", Some("Target.NotRegistered")),
+            };
+            let health = without_nulls(json!({ "State": state, "Reason": reason }));
+            json!({ "Target": { "Id": instance.id, "Port": port }, "TargetHealth": health })
+        });
+        Ok([("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect())
+    }
+
+    pub(super) fn register_instances(&mut self, input: &Input, register: bool) -> Reply {
+        let group = self.classic_balancer(input)?;
+        let named = self.targets(group, &input.children("Instances"), "InstanceId", "InvalidInstance")?;
+        self.set_registration(input, named, register)?;
+        let registered = self.named_or_registered(group, Vec::new());
+        let instances = registered.into_iter().map(|id| json!({ "InstanceId": self.instances[id].id }));
+        Ok(json!({ "Instances": instances.collect::<Value>() }))
+    }
+
+    pub(super) fn register_targets(&mut self, input: &Input, register: bool) -> Reply {
+        let named =
+            self.targets(self.target_group(input)?, &input.children("Targets"), "Id", "InvalidTarget")?;
+        self.set_registration(input, named, register)?;
+        Ok(json!({}))
+    }
+
+    fn set_registration(
+        &mut self,
+        input: &Input,
+        named: Vec<InstanceId>,
+        register: bool,
+    ) -> Result<(), ApiError> {
+        if named.is_empty() {
+            return Err(input.invalid("At least one instance is required."));
+        }
+        input.finish()?;
+        for id in named {
+            match (self.instances[id].registration, register) {
+                (Registration::Out { .. }, true) => {
+                    self.instances[id].registration =
+                        Registration::In { checked_at: self.now + TIME_TO_CHECK };
+                    self.note_instance(id, Kind::Registered);
+                    self.recount(id);
+                }
+                (Registration::In { .. }, false) => {
+                    self.note_instance(id, Kind::Deregistered);
+                    self.deregister(id);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,329 @@
+//! The life of an ECS task.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::history::History;
+use super::host::Room;
+use super::{DefinitionId, Due, Fleet, HostId, ServiceId, TaskId, arn, without_nulls, zone_name};
+use crate::scenario::Period;
+use crate::time::{HOUR, Moment};
+
+pub(super) struct Definition {
+    pub family: String,
+    pub arn: String,
+    pub needs: Room,
+    pub port: Option<u16>,
+    pub has_health_check: bool,
+    pub deregistration: Period,
+    pub stop: Period,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Status {
+    Pending,
+    Running,
+    Deactivating,
+    Stopping,
+    Stopped,
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Running => "RUNNING",
+            Self::Deactivating => "DEACTIVATING",
+            Self::Stopping => "STOPPING",
+            Self::Stopped => "STOPPED",
+        }
+    }
+}
+
+/// Why a task's desired status became STOPPED.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Reason {
+    Drained,
+    Surplus,
+    Requested(String),
+    Exited,
+    Crashed,
+    HostLost,
+}
+
+impl Reason {
+    fn code_and_text(&self) -> (&'static str, &str) {
+        match self {
+            Self::Drained => ("ServiceSchedulerInitiated", "Container instance is in DRAINING state"),
+            Self::Surplus => ("ServiceSchedulerInitiated", "Scaling activity initiated by the service"),
+            Self::Requested(text) => ("UserInitiated", text),
+            Self::Exited | Self::Crashed => {
+                ("EssentialContainerExited", "Essential container in task exited")
+            }
+            Self::HostLost => ("TerminationNotice", "Host EC2 instance stopped or terminated."),
+        }
+    }
+}
+
+/// What ECS shows of a task, and may show late.
+#[derive(Clone)]
+pub(super) struct TaskState {
+    pub status: Status,
+    pub healthy: bool,
+    pub started: Option<Timestamp>,
+    pub stopping: Option<(Timestamp, Reason)>,
+    pub stopped: Option<Timestamp>,
+    pub version: u32,
+}
+
+impl TaskState {
+    /// Whether its desired status is RUNNING.
+    pub fn is_wanted(&self) -> bool {
+        self.stopping.is_none()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Run,
+    PassHealthCheck,
+    Crash,
+    Exit,
+    Deactivate,
+    Signal,
+    Stop,
+}
+
+pub(super) struct Task {
+    pub arn: String,
+    pub host: HostId,
+    pub service: Option<ServiceId>,
+    pub definition: DefinitionId,
+    pub created: Timestamp,
+    pub state: History<TaskState>,
+    pub protected_until: Moment,
+    /// A standalone task that has yet to reach its end.
+    pub finite: bool,
+    /// Its process has ended, whether or not ECS has heard.
+    pub exited: bool,
+    pub will_crash: bool,
+}
+
+impl Fleet {
+    /// Places a PENDING task. The caller has checked that it fits.
+    pub(super) fn add_task(
+        &mut self,
+        host_id: HostId,
+        definition: DefinitionId,
+        service: Option<ServiceId>,
+    ) -> TaskId {
+        if self.hosts[host_id].live.is_empty() {
+            self.measure_drain(self.hosts[host_id].instance);
+        }
+        let (id, name) = (TaskId(self.tasks.len()), self.random.hex());
+        let is_work = !self.is_daemon(service);
+        let host = &mut self.hosts[host_id];
+        let cluster = &mut self.clusters[host.cluster];
+        let state = TaskState {
+            status: Status::Pending,
+            healthy: false,
+            started: None,
+            stopping: None,
+            stopped: None,
+            version: 1,
+        };
+        self.tasks.push(Task {
+            arn: arn("ecs", format_args!("task/{}/{name}", cluster.name)),
+            host: host_id,
+            service,
+            definition,
+            created: self.now.timestamp(),
+            state: History::new(self.now, state),
+            protected_until: Moment(0),
+            finite: false,
+            exited: false,
+            will_crash: false,
+        });
+        self.tasks_by_id.insert(name, id);
+        cluster.tasks.insert(id);
+        host.tasks.insert(id);
+        host.live.push(id);
+        host.work += u32::from(is_work);
+        let (definition, state) = (&self.definitions[definition], host.state.change(self.now));
+        state.free = state.free.combine(definition.needs, u32::saturating_sub);
+        state.ports.extend(definition.port);
+        state.pending += 1;
+        if let Some(service) = service {
+            *host.live_by_service.entry(service).or_default() += 1;
+            self.services[service].add(id);
+        }
+        self.announce_task(id);
+        self.announce_host(host_id);
+        id
+    }
+
+    /// Changes a task, and with it the counts of its host and its service.
+    pub(super) fn change_task(&mut self, id: TaskId, change: impl FnOnce(&mut TaskState)) {
+        let task = &mut self.tasks[id];
+        let state = task.state.change(self.now);
+        let old = state.clone();
+        change(state);
+        state.version += 1;
+        let is_news = (old.status, old.is_wanted()) != (state.status, state.is_wanted());
+        let counted = |state: &TaskState, status| u32::from(state.is_wanted() && state.status == status);
+        let host = self.hosts[task.host].state.change(self.now);
+        host.running = host.running + counted(state, Status::Running) - counted(&old, Status::Running);
+        host.pending = host.pending + counted(state, Status::Pending) - counted(&old, Status::Pending);
+        if let Some(service) = task.service {
+            self.services[service].recount(id, &old, state);
+            self.wake_service(service);
+        }
+        if !self.tasks[id].will_crash {
+            self.last_change = self.now;
+        }
+        if is_news {
+            self.announce_task(id);
+        }
+    }
+
+    /// Sets the desired status to STOPPED. The rest is up to the agent.
+    pub(super) fn stop_task(&mut self, id: TaskId, reason: Reason) {
+        let task = &self.tasks[id];
+        if !task.state.now().is_wanted() {
+            return;
+        }
+        if let Some(service) = task.service.filter(|_| reason == Reason::Drained) {
+            self.services[service].moves += 1;
+        }
+        let now = self.now.timestamp();
+        self.change_task(id, |state| (state.healthy, state.stopping) = (false, Some((now, reason))));
+        self.after(0, Due::Task(id, Step::Deactivate));
+    }
+
+    pub(super) fn step_task(&mut self, id: TaskId, step: Step) {
+        let task = &mut self.tasks[id];
+        let (status, is_wanted) = (task.state.now().status, task.state.now().is_wanted());
+        if status == Status::Stopped {
+            return;
+        }
+        let host = &mut self.hosts[task.host];
+        let is_connected = host.state.now().connected;
+        // A job ends by itself, unless the agent has been able to tell it to stop.
+        if matches!(step, Step::Exit) && task.finite && status <= Status::Running {
+            (task.finite, task.exited) = (false, true);
+            self.tally.finite_tasks -= 1;
+            self.tally.tasks_finished += 1;
+        }
+        if !is_connected {
+            return host.stalled.push((id, step));
+        }
+        let Definition { deregistration, stop, .. } = self.definitions[task.definition];
+        let now = self.now.timestamp();
+        match step {
+            Step::Run if is_wanted => {
+                self.change_task(id, |state| (state.status, state.started) = (Status::Running, Some(now)));
+            }
+            Step::PassHealthCheck if is_wanted => self.change_task(id, |state| state.healthy = true),
+            Step::Crash if is_wanted => self.end_task(id, Reason::Crashed),
+            Step::Exit if task.exited => self.end_task(id, Reason::Exited),
+            Step::Run | Step::PassHealthCheck | Step::Crash | Step::Exit => {}
+            Step::Deactivate if status == Status::Pending => self.end_task(id, Reason::Exited),
+            Step::Deactivate if deregistration.longest() > 0 => {
+                self.wind_down(id, Status::Deactivating, deregistration, Step::Signal);
+            }
+            Step::Deactivate | Step::Signal => self.wind_down(id, Status::Stopping, stop, Step::Stop),
+            Step::Stop => self.end_task(id, Reason::Exited),
+        }
+    }
+
+    fn wind_down(&mut self, id: TaskId, status: Status, lasts: Period, next: Step) {
+        self.change_task(id, |state| state.status = status);
+        let lasts = self.random.draw(lasts);
+        self.after(lasts, Due::Task(id, next));
+        self.wake_host(self.tasks[id].host);
+    }
+
+    /// Makes the task STOPPED. `reason` applies unless it already has one.
+    pub(super) fn end_task(&mut self, id: TaskId, reason: Reason) {
+        let now = self.now.timestamp();
+        self.change_task(id, |state| {
+            (state.status, state.healthy, state.stopped) = (Status::Stopped, false, Some(now));
+            state.stopping.get_or_insert((now, reason));
+        });
+        let is_work = !self.is_daemon(self.tasks[id].service);
+        let task = &mut self.tasks[id];
+        self.tally.finite_tasks -= u32::from(std::mem::take(&mut task.finite));
+        let (host_id, definition) = (task.host, &self.definitions[task.definition]);
+        let host = &mut self.hosts[host_id];
+        host.live.retain(|live| *live != id);
+        host.work -= u32::from(is_work);
+        host.empty_since = self.now;
+        if let Some(count) = task.service.and_then(|service| host.live_by_service.get_mut(&service)) {
+            *count -= 1;
+        }
+        let (cluster, state) = (host.cluster, host.state.change(self.now));
+        state.free = state.free.combine(definition.needs, u32::saturating_add);
+        state.ports.retain(|port| Some(*port) != definition.port);
+        self.announce_host(host_id);
+        self.wake_host(host_id);
+        if self.clusters[cluster].open_hosts.contains(&host_id) {
+            self.wake_starved(cluster);
+        }
+        self.after(HOUR, Due::Forget(id));
+    }
+
+    pub(super) fn forget(&mut self, id: TaskId) {
+        let task = &self.tasks[id];
+        let host = &mut self.hosts[task.host];
+        host.tasks.remove(&id);
+        self.clusters[host.cluster].tasks.remove(&id);
+        self.tasks_by_id.remove(super::calls::last_part(&task.arn));
+    }
+
+    fn announce_task(&mut self, id: TaskId) {
+        if self.is_setting_up {
+            return;
+        }
+        let task = &self.tasks[id];
+        let mut detail = self.describe_task(task, task.state.now(), |time| json!(time));
+        detail["updatedAt"] = json!(self.now.timestamp());
+        self.announce("aws.ecs", "ECS Task State Change", vec![task.arn.clone()], detail);
+    }
+
+    /// Events write a time as text and the API as a number, hence `time`.
+    pub(super) fn describe_task(
+        &self,
+        task: &Task,
+        state: &TaskState,
+        time: fn(Timestamp) -> Value,
+    ) -> Value {
+        let (host, definition) = (&self.hosts[task.host], &self.definitions[task.definition]);
+        let service = task.service.map(|service| &self.services[service]);
+        let reason = state.stopping.as_ref().map(|(_, reason)| reason.code_and_text());
+        without_nulls(json!({
+            "taskArn": task.arn,
+            "clusterArn": self.clusters[host.cluster].arn,
+            "containerInstanceArn": host.arn,
+            "taskDefinitionArn": definition.arn,
+            "availabilityZone": zone_name(self.instances[host.instance].zone),
+            "launchType": "EC2",
+            "group": match service {
+                Some(service) => format!("service:{}", service.spec.name),
+                None => format!("family:{}", definition.family),
+            },
+            "startedBy": service.map(|service| &service.deployment),
+            "cpu": definition.needs.cpu.to_string(),
+            "memory": definition.needs.memory.to_string(),
+            "lastStatus": state.status.name(),
+            "desiredStatus": if state.is_wanted() { "RUNNING" } else { "STOPPED" },
+            "healthStatus": if state.healthy && definition.has_health_check { "HEALTHY" } else { "UNKNOWN" },
+            "createdAt": time(task.created),
+            "startedAt": state.started.map(time),
+            "stoppingAt": state.stopping.as_ref().map(|(at, _)| time(*at)),
+            "stoppedAt": state.stopped.map(time),
+            "stopCode": reason.map(|(code, _)| code),
+            "stoppedReason": reason.map(|(_, text)| text),
+            "version": state.version,
+        }))
+    }
+}
