@@ -219,6 +219,7 @@ impl Fleet {
         let may =
             [Process::AZRebalance, Process::Launch, Process::Terminate].map(|process| group.allows(process));
         if fullest - emptiest <= heaviest
+            || group.zones() == group.starting_zones
             || may.contains(&false)
             || !group.is_settled()
             || group.counts.capacity >= group.sizes.desired + heaviest

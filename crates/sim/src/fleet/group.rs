@@ -63,6 +63,8 @@ pub(super) struct Group {
 
     pub counts: Counts,
     pub zone_capacity: [u32; MAX_ZONES],
+    /// A fleet starts settled, so however uneven these are, they set off no rebalancing.
+    pub starting_zones: Vec<u32>,
     /// Capacity units whose launch is already on a timer.
     pub launching: u32,
     pub reconcile_due: bool,
@@ -94,6 +96,10 @@ impl Group {
 
     pub fn zones(&self) -> &[u32] {
         &self.zone_capacity[..self.spec.zones as usize]
+    }
+
+    pub fn zone_in_turn(&self) -> usize {
+        self.ever_launched % self.zones().len()
     }
 
     pub fn target_group_arn(&self) -> String {

@@ -85,7 +85,9 @@ impl Fleet {
     }
 
     pub(super) fn launch(&mut self, group: GroupId) -> Option<InstanceId> {
-        let id = self.take_from_warm_pool(group).or_else(|| self.launch_machine(group))?;
+        let zones = self.groups[group].zones();
+        let emptiest = (0..zones.len()).min_by_key(|zone| zones[*zone]).unwrap_or(0);
+        let id = self.take_from_warm_pool(group).or_else(|| self.launch_machine(group, emptiest))?;
         let state = &mut self.groups[group];
         state.tally.launched += 1;
         self.instances[id].protected = state.spec.capacity_provider;
@@ -100,10 +102,9 @@ impl Fleet {
         Some(id)
     }
 
-    /// A new machine in the emptiest zone, if EC2 has one.
-    pub(super) fn launch_machine(&mut self, id: GroupId) -> Option<InstanceId> {
+    /// A new machine, if EC2 has one.
+    pub(super) fn launch_machine(&mut self, id: GroupId, zone: usize) -> Option<InstanceId> {
         let group = &self.groups[id];
-        let zone = (0..group.zones().len()).min_by_key(|zone| group.zone_capacity[*zone]).unwrap_or(0);
         let origin = group.origins[group.ever_launched % group.origins.len()].clone();
         if self.sources.images.get(&origin.image) != Some(&Some(Flaw::NoCapacity)) {
             return Some(self.add_member(id, origin, zone));

@@ -99,6 +99,7 @@ impl Fleet {
             activities: Vec::new(),
             counts: Counts::default(),
             zone_capacity: [0; MAX_ZONES],
+            starting_zones: Vec::new(),
             launching: 0,
             reconcile_due: false,
             replacement: None,
@@ -135,9 +136,10 @@ impl Fleet {
                 self.after(lifetime, Due::Expire(member));
             }
         }
+        self.groups[id].starting_zones = self.groups[id].zones().to_vec();
         for index in 0..spec.warm_pool.map_or(0, |pool| pool.size as usize) {
             let member =
-                self.add_member(id, current[index % current.len()].clone(), index % spec.zones as usize);
+                self.add_member(id, current[index % current.len()].clone(), self.groups[id].zone_in_turn());
             self.instances[member].starts = 1;
             self.instances[member].machine.change(self.now).launched = long_ago(member.0);
             self.set_stage(member, Stage::Warm);

@@ -18,7 +18,7 @@ impl Fleet {
             parked.into_iter().take(surplus).for_each(|instance| self.discard_from_warm_pool(instance));
         }
         for _ in (warm..size).filter(|_| may_launch) {
-            let Some(instance) = self.launch_machine(id) else { return };
+            let Some(instance) = self.launch_machine(id, self.groups[id].zone_in_turn()) else { return };
             self.set_stage(instance, Stage::Warming);
             self.power_on(instance);
         }

@@ -74,7 +74,7 @@ impl Group {
     }
 
     /// Starting instance `index`, counted from zero, with the group's settings filled in.
-    pub fn starting_instance(&self, index: u32) -> StartingInstance {
+    pub(crate) fn starting_instance(&self, index: u32) -> StartingInstance {
         let mut instance = self.instances.get(index as usize).cloned().unwrap_or_default();
         instance.protected |= index < self.protected;
         instance.standby |= index < self.standby;
@@ -83,7 +83,7 @@ impl Group {
     }
 
     /// Enough instances to fill the desired capacity, beside those in standby.
-    pub fn starting_count(&self) -> u32 {
+    pub(crate) fn starting_count(&self) -> u32 {
         let (mut count, mut units) = (0, 0);
         while units < self.desired || count < self.standby || (count as usize) < self.instances.len() {
             if !self.starting_instance(count).standby {
