@@ -78,7 +78,7 @@ impl Fleet {
 
     pub(super) fn get_task_protection(&self, input: &Input) -> Reply {
         let cluster = self.cluster_of(input)?;
-        let items = one_to(input, "tasks", 10)?.into_iter().map(|name| {
+        let items = one_to(input, "tasks", 100)?.into_iter().map(|name| {
             let protection = match self.task_in(cluster, name).map(|id| &self.tasks[id]) {
                 None => Err(MISSING),
                 Some(task) if task.service.is_none() => Err("TASK_NOT_VALID"),
