@@ -21,6 +21,8 @@ pub struct View {
     sentence: String,
     /// The most outdated instances seen at once: what there is to replace.
     to_replace: usize,
+    /// The group's size before the surge, below which serving must not fall.
+    floor: Option<u32>,
     news: VecDeque<String>,
 }
 
@@ -31,6 +33,7 @@ impl View {
 
     pub fn update(&mut self, frame: Frame, timeline: Vec<Entry>) {
         self.fleet = frame.fleet;
+        self.floor = self.floor.or(self.fleet.groups.first().map(|group| group.desired));
         self.execution = frame.executions.into_iter().next();
         self.to_replace = self.to_replace.max(self.outdated());
         for Entry { at, event } in timeline {
@@ -102,8 +105,11 @@ impl View {
     }
 
     fn sentence(&self) -> [String; 2] {
-        let text =
-            if self.sentence.is_empty() { "Waiting for a new launch configuration." } else { &self.sentence };
+        let text = match (self.sentence.as_str(), self.to_replace) {
+            ("", 0) => "Every instance runs the group's launch configuration.",
+            ("", _) => "The group has a new launch configuration.",
+            (sentence, _) => sentence,
+        };
         let mut lines = [String::new(), String::new()];
         for word in text.split_whitespace() {
             let wraps =
@@ -161,7 +167,7 @@ impl View {
             .fleet
             .groups
             .iter()
-            .map(|group| gauge("instances serving", group.serving, group.serving > 0));
+            .map(|group| gauge("instances serving", group.serving, Some(group.serving) >= self.floor));
         let services = self.fleet.services.iter().filter_map(|service| {
             let desired = service.desired?;
             Some(gauge(
