@@ -1,0 +1,53 @@
+//! Why an instance is not released yet.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Task;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    /// ECS has not accepted DRAINING yet.
+    StillOpen,
+    /// It looks empty, but a stale listing could be hiding a task.
+    Confirming,
+    Task {
+        task: Task,
+        others: usize,
+    },
+    AgentGone {
+        task: Task,
+    },
+    Document {
+        name: String,
+    },
+    DocumentFailed {
+        name: String,
+        detail: String,
+    },
+    CannotSee {
+        error: String,
+    },
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Hold::StillOpen => write!(f, "waiting for ECS to accept DRAINING"),
+            Hold::Confirming => write!(f, "confirming that no task is left"),
+            Hold::Task { task, others } => {
+                let goal = if task.service().is_some() || task.asked_to_stop { "stop" } else { "finish" };
+                write!(f, "waiting for {task} to {goal}")?;
+                if *others > 0 { write!(f, ", and for {others} more") } else { Ok(()) }
+            }
+            Hold::AgentGone { task } => write!(f, "waiting for {task}, whose ECS agent is disconnected"),
+            Hold::Document { name } => write!(f, "waiting for document {name} to finish"),
+            Hold::DocumentFailed { name, detail } => {
+                write!(f, "held because document {name} failed ({detail})")
+            }
+            Hold::CannotSee { error } => write!(f, "held because a call to AWS failed ({error})"),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Emptying one instance.
+
+mod hold;
+mod record;
+mod verdict;
+
+pub use hold::Hold;
+pub use record::{Claim, Document, Drain, Hook, Kind, Registration, Remembered};
+pub use verdict::{Sight, StopReason, Verdict, verdict};

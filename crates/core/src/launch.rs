@@ -1,0 +1,166 @@
+//! What a group would launch now, and whether an instance came from that.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A launch configuration, or a launch template with every alias resolved.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Configuration(String),
+    Template {
+        id: String,
+        version: i64,
+        /// Set where the version alone does not fix the image: an SSM alias, or an override.
+        image: Option<Image>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Image {
+    pub id: String,
+    /// Behind an alias that AWS moves without the owner doing anything.
+    pub public: bool,
+}
+
+/// One line of a mixed instances policy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Override {
+    /// None where the line gives instance requirements.
+    pub instance_type: Option<String>,
+    pub weight: Option<String>,
+    pub source: Source,
+}
+
+/// Everything that a group would launch from now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub base: Source,
+    /// None unless the group has a mixed instances policy.
+    pub overrides: Option<Vec<Override>>,
+}
+
+/// What an instance was launched from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// None once its launch configuration is deleted, or if it was attached by hand.
+    pub source: Option<Source>,
+    pub instance_type: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Match {
+    Outdated,
+    /// The answer depends on the instance's image, which EC2 has not reported yet.
+    Unknown,
+    Current,
+}
+
+impl Source {
+    pub fn image(&self) -> Option<&Image> {
+        match self {
+            Source::Configuration(_) => None,
+            Source::Template { image, .. } => image.as_ref(),
+        }
+    }
+
+    fn without_image(&self) -> Source {
+        match self {
+            Source::Configuration(_) => self.clone(),
+            Source::Template { id, version, .. } => {
+                Source::Template { id: id.clone(), version: *version, image: None }
+            }
+        }
+    }
+
+    fn judge(&self, origin: &Origin, image: Option<&str>) -> Match {
+        if origin.source.as_ref() != Some(&self.without_image()) {
+            return Match::Outdated;
+        }
+        match (self.image(), image) {
+            (Some(_), None) => Match::Unknown,
+            (Some(wanted), Some(image)) if wanted.id != image => Match::Outdated,
+            _ => Match::Current,
+        }
+    }
+}
+
+impl Target {
+    pub fn of(base: Source) -> Target {
+        Target { base, overrides: None }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        std::iter::once(&self.base).chain(self.overrides.iter().flatten().map(|line| &line.source))
+    }
+
+    /// The sources from which the group would launch an instance of this type.
+    pub fn sources_for(&self, instance_type: &str) -> Vec<&Source> {
+        match self.overrides.as_deref() {
+            None | Some([]) => vec![&self.base],
+            Some(lines) => lines
+                .iter()
+                .filter(|line| line.instance_type.as_deref().is_none_or(|named| named == instance_type))
+                .map(|line| &line.source)
+                .collect(),
+        }
+    }
+
+    pub fn judge(&self, origin: &Origin, image: Option<&str>) -> Match {
+        let sources = self.sources_for(&origin.instance_type);
+        sources.iter().map(|source| source.judge(origin, image)).max().unwrap_or(Match::Outdated)
+    }
+
+    pub fn depends_on_images(&self) -> bool {
+        self.sources().any(|source| source.image().is_some())
+    }
+
+    /// Whether the only change since `earlier` is that AWS moved a public image.
+    pub fn moved_only_by_aws(&self, earlier: &Target) -> bool {
+        self != earlier && self.without_public_images() == earlier.without_public_images()
+    }
+
+    fn without_public_images(&self) -> Target {
+        let strip = |source: &Source| match source.image() {
+            Some(image) if image.public => source.without_image(),
+            _ => source.clone(),
+        };
+        let line = |line: &Override| Override { source: strip(&line.source), ..line.clone() };
+        Target {
+            base: strip(&self.base),
+            overrides: self.overrides.as_ref().map(|lines| lines.iter().map(line).collect()),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Source::Configuration(name) => write!(f, "launch configuration {name}"),
+            Source::Template { id, version, image } => {
+                write!(f, "launch template {id} version {version}")?;
+                image.iter().try_for_each(|image| write!(f, " with image {}", image.id))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.base)?;
+        for line in self.overrides.iter().flatten().filter(|line| line.source != self.base) {
+            write!(f, " ({}: {})", line.instance_type.as_deref().unwrap_or("other types"), line.source)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Some(source) => write!(f, "{source}"),
+            None => f.write_str("a launch configuration that no longer exists"),
+        }
+    }
+}

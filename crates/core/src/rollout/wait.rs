@@ -1,0 +1,211 @@
+//! Why a rollout is waiting. The same value is shown in the console, the log, the alert and the CLI.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Blocker, quoted};
+use crate::drain::Hold;
+use crate::fit::Obstacle;
+use crate::fleet::{Gate, InstanceId, Rival};
+use crate::time::show;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub wait: Wait,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// The last step's effects are not visible yet.
+    Settling,
+    Launch {
+        failing: Option<String>,
+    },
+    /// `gate` is None during the warm-up.
+    Boot {
+        instance: InstanceId,
+        gate: Option<Gate>,
+        others: usize,
+    },
+    /// An instance that is not being replaced now leaves none to spare.
+    NotServing {
+        instance: InstanceId,
+        gate: Option<Gate>,
+    },
+    /// `hold` is None where it is not changeover that holds the instance.
+    Drain {
+        instance: InstanceId,
+        hold: Option<Hold>,
+    },
+    Proof {
+        service: String,
+    },
+    Room(Obstacle),
+    Turn {
+        group: String,
+    },
+    WarmPool,
+    Protected(InstanceId),
+    Standby(InstanceId),
+    Rival(Rival),
+    Window {
+        opens: Timestamp,
+    },
+    Pause {
+        until: Timestamp,
+    },
+    Bake {
+        until: Timestamp,
+    },
+    Approval,
+    Paused,
+    Stalled {
+        failure: String,
+    },
+    Blocked(Blocker),
+    BadTags(String),
+    Untagged {
+        repairs: Vec<String>,
+    },
+    CannotSee {
+        error: String,
+    },
+}
+
+/// When a wait is worth an alert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// It ends by itself, or something else raises the alert.
+    Never,
+    IfItLasts,
+    NeedsAPerson,
+}
+
+impl Wait {
+    /// The variant's name, which stays the same while the details of one wait change.
+    pub fn kind(&self) -> String {
+        format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        use Wait::*;
+        match self {
+            Approval | Stalled { .. } | Blocked(_) | Untagged { .. } => Urgency::NeedsAPerson,
+            Boot { .. } | Proof { .. } | Window { .. } | Pause { .. } | Bake { .. } | BadTags(_) => {
+                Urgency::Never
+            }
+            Drain { hold: Some(_), .. } | Launch { failing: Some(_) } => Urgency::Never,
+            _ => Urgency::IfItLasts,
+        }
+    }
+
+    /// What a person can do about it.
+    pub fn remedy(&self, group: &str) -> String {
+        let group = quoted(group);
+        let advice = match self {
+            Wait::Approval => {
+                return format!("To go on: changeover approve {group}. To stop: changeover abort {group}");
+            }
+            Wait::Paused => return format!("To go on: changeover resume {group}"),
+            Wait::Stalled { .. } => {
+                return format!(
+                    "Next: changeover resume {group}, changeover rollback {group} or changeover abort {group}"
+                );
+            }
+            Wait::Untagged { repairs } => {
+                return format!(
+                    "Tag it changeover:mode=off to have this done for you, or run:\n{}",
+                    repairs.join("\n")
+                );
+            }
+            Wait::Drain { instance, hold: Some(_) } => {
+                return format!("To stop its tasks and let it go: changeover release {instance}");
+            }
+            Wait::Drain { instance, hold: None } => {
+                format!(
+                    "Check the group's other lifecycle hooks. If it was drained by hand: changeover undrain {instance}."
+                )
+            }
+            Wait::Room(obstacle @ Obstacle::NoRoom { .. }) => {
+                format!("Raise changeover:max-surge. {}", obstacle.remedy())
+            }
+            Wait::Room(obstacle) => obstacle.remedy().into(),
+            Wait::Blocked(blocker) => blocker.remedy().into(),
+            Wait::BadTags(_) => "Mend the tags.".into(),
+            Wait::Protected(_) => {
+                "Lift its protection, or set changeover:protected to skip or replace.".into()
+            }
+            Wait::Standby(_) => {
+                "Take it out of standby, or set changeover:standby to skip or replace.".into()
+            }
+            Wait::NotServing { .. } => "Repair or terminate that instance.".into(),
+            Wait::Launch { .. } | Wait::WarmPool => {
+                "See the group's activity history and suspended processes.".into()
+            }
+            Wait::CannotSee { .. } | Wait::Settling => "See the logs of the batch-step function.".into(),
+            _ => "It goes on by itself.".into(),
+        };
+        format!("{advice} To stop the rollout: changeover abort {group}")
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Wait::Settling => write!(f, "waiting for AWS to show the last step"),
+            Wait::Launch { failing: None } => write!(f, "waiting for Auto Scaling to launch an instance"),
+            Wait::Launch { failing: Some(message) } => {
+                write!(f, "waiting for a launch to succeed ({message})")
+            }
+            Wait::Boot { instance, gate, others } => {
+                write!(f, "waiting for new instance {instance}, which ")?;
+                match gate {
+                    Some(gate) => write!(f, "{gate}")?,
+                    None => write!(f, "is warming up")?,
+                }
+                if *others > 0 { write!(f, ", and for {others} more") } else { Ok(()) }
+            }
+            Wait::NotServing { instance, gate: Some(gate) } => {
+                write!(f, "waiting for {instance}, which {gate}")
+            }
+            Wait::NotServing { instance, gate: None } => write!(f, "waiting for {instance} to serve"),
+            Wait::Drain { instance, hold: Some(hold) } => write!(f, "draining {instance}, {hold}"),
+            Wait::Drain { instance, hold: None } => write!(f, "waiting for {instance} to finish draining"),
+            Wait::Proof { service } => {
+                write!(f, "waiting for service {service} to prove itself on a new instance")
+            }
+            Wait::Room(obstacle) => write!(f, "waiting because {obstacle}"),
+            Wait::Turn { group } => {
+                write!(f, "waiting for group {group}, which is draining in the same cluster")
+            }
+            Wait::WarmPool => write!(f, "waiting for the warm pool's outdated instances to go"),
+            Wait::Protected(instance) => {
+                write!(f, "waiting for {instance}, which is protected from scale-in")
+            }
+            Wait::Standby(instance) => write!(f, "waiting for {instance}, which is in standby"),
+            Wait::Rival(Rival::InstanceRefresh) => write!(f, "waiting for an instance refresh to end"),
+            Wait::Rival(Rival::CloudFormation { stack }) => {
+                write!(f, "waiting for CloudFormation stack {stack} to finish updating the group")
+            }
+            Wait::Window { opens } => write!(f, "waiting for the window, which opens at {}", show(*opens)),
+            Wait::Pause { until } => write!(f, "pausing between batches until {}", show(*until)),
+            Wait::Bake { until } => write!(f, "baking until {}", show(*until)),
+            Wait::Approval => write!(f, "waiting for approval"),
+            Wait::Paused => write!(f, "paused by an operator"),
+            Wait::Stalled { failure } => write!(f, "paused because {failure}"),
+            Wait::Blocked(blocker) => write!(f, "blocked because {blocker}"),
+            Wait::BadTags(problems) => write!(f, "blocked by its tags: {problems}"),
+            Wait::Untagged { .. } => {
+                write!(
+                    f,
+                    "the group has lost its changeover:mode tag, so changeover may not give back what it borrowed"
+                )
+            }
+            Wait::CannotSee { error } => write!(f, "holding because a call to AWS failed ({error})"),
+        }
+    }
+}
