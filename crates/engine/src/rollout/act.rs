@@ -1,0 +1,95 @@
+//! Carrying out the step that Plan recorded. No choice is made here.
+
+use aws_smithy_async::future::timeout::Timeout;
+use aws_smithy_async::rt::sleep::AsyncSleep;
+use changeover_core::fleet::InstanceId;
+use changeover_core::rollout::{ACT_WITHIN, Action, Doing, Rollout};
+use tracing::instrument;
+
+use super::{Baton, Execution};
+use crate::store::until_no_conflict;
+use crate::{Engine, Error, Result, all_of, each};
+
+impl Engine {
+    /// The step is claimed first, so it is carried out once at most, however often this is called.
+    #[instrument(skip_all, fields(group = baton.group, rollout = baton.rollout))]
+    pub async fn act(&self, baton: Baton, execution: &Execution) -> Result<Baton> {
+        let mut slot = self.load::<Rollout>(&baton.group).await?;
+        let Some(mut rollout) = slot.value.clone().filter(|it| it.execution == execution.name) else {
+            return Ok(baton);
+        };
+        let Some(mut doing) = rollout.doing.clone().filter(|doing| doing.claimed.is_none()) else {
+            return Ok(baton);
+        };
+        let claimed = self.now();
+        doing.claimed = Some(claimed);
+        rollout.doing = Some(doing.clone());
+        self.save(&mut slot, &rollout).await?;
+
+        let work = async {
+            for action in &doing.actions {
+                Box::pin(self.perform(&rollout, action)).await?;
+                doing.done += 1;
+            }
+            Ok::<(), Error>(())
+        };
+        let time_left = (claimed + ACT_WITHIN).duration_since(self.now()).try_into().unwrap_or_default();
+        doing.error = match Timeout::new(work, self.sleeper.sleep(time_left)).await {
+            Ok(result) => result.err().map(|error| error.to_string()),
+            Err(_) => Some("the step ran out of time".into()),
+        };
+        doing.ended = Some(self.now());
+        self.note_outcome(&baton.group, &doing).await?;
+        Ok(match doing.error {
+            None => baton,
+            Some(error) => {
+                tracing::warn!(error, "a step was not completed");
+                Baton { status: format!("{}, which did not complete ({error})", baton.status), ..baton }
+            }
+        })
+    }
+
+    /// Also if the execution has been stopped meanwhile: its successor is waiting to hear.
+    async fn note_outcome(&self, group: &str, doing: &Doing) -> Result<()> {
+        until_no_conflict(async || {
+            let mut slot = self.load::<Rollout>(group).await?;
+            let same =
+                |rollout: &Rollout| rollout.doing.as_ref().is_some_and(|it| it.claimed == doing.claimed);
+            let Some(rollout) = slot.value.clone().filter(same) else { return Ok(()) };
+            self.save(&mut slot, &Rollout { doing: Some(doing.clone()), ..rollout }).await
+        })
+        .await
+    }
+
+    async fn perform(&self, rollout: &Rollout, action: &Action) -> Result<()> {
+        let name = &rollout.group;
+        let group =
+            async || self.group_without_members(name).await?.ok_or_else(|| Error::NoSuchGroup(name.clone()));
+        match action {
+            Action::Resize { from, to } => self.resize(name, *from, *to).await,
+            Action::Suspend(processes) => self.suspend(name, processes).await,
+            Action::Resume(processes) => self.resume(name, processes).await,
+            Action::Cordon(ids) => self.cordon(rollout, ids, true).await,
+            Action::Uncordon(ids) => self.cordon(rollout, ids, false).await,
+            Action::Drain(ids, claim) => {
+                let group = group().await?;
+                all_of(ids.iter().map(|id| self.claim(&group, id, *claim, &rollout.request.overrides))).await
+            }
+            Action::Undrain(ids) => {
+                let group = group().await?;
+                all_of(ids.iter().map(|id| self.unclaim(&group, id))).await
+            }
+            Action::EnterStandby(ids) => self.enter_standby(name, ids).await,
+            Action::ExitStandby(ids) => self.exit_standby(name, ids).await,
+            Action::Terminate { instances, decrement } => self.terminate(name, instances, *decrement).await,
+            Action::DiscardWarm(ids) => all_of(ids.iter().map(|id| self.mark_unhealthy(id))).await,
+            Action::Repoint(target) => self.repoint(&group().await?, rollout, target).await,
+        }
+    }
+
+    async fn cordon(&self, rollout: &Rollout, instances: &[InstanceId], cordoned: bool) -> Result<()> {
+        let Some(cluster) = &rollout.cluster else { return Ok(()) };
+        let arns = each(instances.chunks(40).map(|batch| self.host_arns_of(cluster, batch))).await?;
+        self.set_cordon(cluster, &arns.concat(), cordoned).await
+    }
+}

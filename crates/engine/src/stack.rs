@@ -1,0 +1,44 @@
+//! The names of the deployed stack's resources.
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Stack {
+    pub table: String,
+    pub rollout_machine: String,
+    pub retype_machine: String,
+    pub timer_machine: String,
+    pub hook_topic: String,
+    /// The role with which Auto Scaling publishes to the hook topic.
+    pub hook_role: String,
+    pub alert_topic: String,
+    /// Whether the stack has the rights to point a group at a launch template.
+    pub template_rollback: bool,
+}
+
+impl Stack {
+    /// From a function's environment, where the stack's output `HookTopic` is `CHANGEOVER_HOOK_TOPIC`.
+    pub fn from_env(variable: impl Fn(&str) -> Option<String>) -> Result<Stack> {
+        Stack::from_outputs(|output| {
+            let words = output.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c]));
+            variable(&format!("CHANGEOVER{}", words.collect::<String>().to_uppercase()))
+        })
+    }
+
+    pub fn from_outputs(output: impl Fn(&str) -> Option<String>) -> Result<Stack> {
+        let get = |name: &str| {
+            output(name)
+                .ok_or_else(|| Error::Refused(format!("the changeover stack does not name its {name}")))
+        };
+        Ok(Stack {
+            table: get("Table")?,
+            rollout_machine: get("RolloutMachine")?,
+            retype_machine: get("RetypeMachine")?,
+            timer_machine: get("TimerMachine")?,
+            hook_topic: get("HookTopic")?,
+            hook_role: get("HookRole")?,
+            alert_topic: get("AlertTopic")?,
+            template_rollback: get("TemplateRollback")? == "true",
+        })
+    }
+}
