@@ -10,6 +10,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 pub const ACCOUNT: &str = "123456789012";
+pub const VPC: &str = "vpc-00000000000000001";
 pub const REGION: &str = "us-east-1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -286,7 +286,10 @@ impl Fleet {
         if group
             .is_some_and(|group| group.allows(Process::ReplaceUnhealthy) && group.allows(Process::Terminate))
         {
-            self.terminate(id, Cause::Health);
+            match self.instances[id].stage {
+                Stage::Warm | Stage::Warming => self.discard_from_warm_pool(id),
+                _ => self.terminate(id, Cause::Health),
+            }
         }
     }
 

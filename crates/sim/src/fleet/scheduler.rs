@@ -30,6 +30,12 @@ pub(super) struct Service {
 }
 
 impl Service {
+    /// A service whose tasks take time to deregister is behind a target group.
+    pub fn target_group_arn(&self) -> Option<String> {
+        let name = format_args!("targetgroup/{}/{:016x}", self.spec.name, self.cluster.0 + 1);
+        (self.spec.deregistration.longest() > 0).then(|| super::arn("elasticloadbalancing", name))
+    }
+
     pub fn add(&mut self, task: TaskId) {
         self.wanted.insert(task);
         self.live += 1;

@@ -94,6 +94,14 @@ pub(super) enum Step {
     Stop,
 }
 
+impl Task {
+    /// Its dynamic host port.
+    pub fn host_port(&self) -> u32 {
+        let digits = &self.arn[self.arn.len() - 4..];
+        32768 + u32::from_str_radix(digits, 16).unwrap_or_default() % 28000
+    }
+}
+
 pub(super) struct Task {
     pub arn: String,
     pub host: HostId,
@@ -317,6 +325,9 @@ impl Fleet {
             "lastStatus": state.status.name(),
             "desiredStatus": if state.is_wanted() { "RUNNING" } else { "STOPPED" },
             "healthStatus": if state.healthy && definition.has_health_check { "HEALTHY" } else { "UNKNOWN" },
+            "containers": service.and_then(|service| service.target_group_arn()).map(|_| {
+                json!([{ "networkBindings": [{ "containerPort": 8080, "hostPort": task.host_port() }] }])
+            }),
             "createdAt": time(task.created),
             "startedAt": state.started.map(time),
             "stoppingAt": state.stopping.as_ref().map(|(at, _)| time(*at)),

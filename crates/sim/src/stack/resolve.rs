@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use serde_norway::Value as Yaml;
 
 use super::{STACK_NAME, items, text};
-use crate::api::{ACCOUNT, REGION};
+use crate::api::{ACCOUNT, REGION, VPC};
 
 pub struct Template(pub Value);
 
@@ -164,7 +164,11 @@ fn switched_on(name: &str, parameter: &Value) -> Value {
     let allowed = items(&parameter["AllowedValues"]).iter().map(text);
     let switch = allowed.into_iter().find(|value| ["true", "yes", "on"].contains(&&*value.to_lowercase()));
     let value = switch.unwrap_or_else(|| text(&parameter["Default"]));
-    let value = if value.is_empty() { format!("simulated-{name}") } else { value };
+    let value = match value.is_empty() {
+        true if name.ends_with("Vpc") => VPC.to_owned(),
+        true => format!("simulated-{name}"),
+        false => value,
+    };
     if text(&parameter["Type"]).contains("List") { value.split(',').collect() } else { value.into() }
 }
 

@@ -1,4 +1,4 @@
-//! Calls on classic load balancers and target groups. Each is named after the group that it serves.
+//! Calls on classic load balancers and target groups. Each is named after the group or service that it serves.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,8 @@ use super::Reply;
 use crate::api::{ApiError, Input};
 use crate::fleet::group::Group;
 use crate::fleet::instance::{BootStep, Instance, Registration};
+use crate::fleet::scheduler::Service;
+use crate::fleet::task::Status;
 use crate::fleet::{Fleet, GroupId, InstanceId, Kind, without_nulls};
 use crate::scenario::Balancer;
 use crate::time::SECOND;
@@ -103,6 +105,12 @@ impl Fleet {
     }
 
     pub(super) fn describe_target_health(&self, input: &Input) -> Reply {
+        let arn = input.str("TargetGroupArn");
+        if let Some(service) =
+            self.services.iter().find(|it| it.target_group_arn().is_some_and(|own| Some(&*own) == arn))
+        {
+            return Ok(self.task_health(service));
+        }
         let group = self.target_group(input)?;
         let port = self.groups[group].spec.port.unwrap_or(80);
         let named = self.targets(group, &input.children("Targets"), "Id", "InvalidTarget")?;
@@ -120,6 +128,17 @@ impl Fleet {
             json!({ "Target": { "Id": instance.id, "Port": port }, "TargetHealth": health })
         });
         Ok([("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect())
+    }
+
+    /// A service's target group holds each running task, as its instance and its port.
+    fn task_health(&self, service: &Service) -> Value {
+        let tasks = service.wanted.iter().map(|id| &self.tasks[*id]);
+        let targets = tasks.filter(|task| task.state.now().status == Status::Running).map(|task| {
+            let instance = &self.instances[self.hosts[task.host].instance];
+            let state = if task.state.now().healthy { "healthy" } else { "initial" };
+            json!({ "Target": { "Id": instance.id, "Port": task.host_port() }, "TargetHealth": { "State": state } })
+        });
+        [("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect()
     }
 
     pub(super) fn register_instances(&mut self, input: &Input, register: bool) -> Reply {

@@ -64,7 +64,9 @@ impl Fleet {
 
     pub(super) fn list_hosts(&self, input: &Input, seen: Moment) -> Reply {
         let cluster = &self.clusters[self.cluster_of(input)?];
-        let ids = input.str("filter").map(filtered_ids).transpose()?;
+        let lacking =
+            input.str("filter").and_then(|it| it.strip_prefix("attribute:")?.strip_suffix(" !exists"));
+        let ids = input.str("filter").filter(|_| lacking.is_none()).map(filtered_ids).transpose()?;
         let instances: Option<Vec<_>> =
             ids.map(|ids| ids.iter().filter_map(|id| self.instances_by_id.get(*id)).collect());
         let status = input.str("status");
@@ -74,7 +76,9 @@ impl Fleet {
                 None => state.status != HostStatus::Inactive,
             };
             instances.as_ref().is_none_or(|instances| instances.contains(&&host.instance))
-                && host.state.at(seen).is_some_and(has_status)
+                && host.state.at(seen).is_some_and(|state| {
+                    has_status(state) && lacking.is_none_or(|name| !state.attributes.contains_key(name))
+                })
         });
         let (page, token) = Paging::ecs(100).page(input, hosts)?;
         Ok(listing("containerInstanceArns", page.into_iter().map(|host| json!(host.arn)), "nextToken", token))

@@ -259,6 +259,23 @@ impl Fleet {
         Ok(json!({}))
     }
 
+    pub(super) fn set_health(&mut self, input: &Input) -> Reply {
+        let name = input.required_str("InstanceId")?;
+        let member = self.instances_by_id.get(name).copied().filter(|id| self.instances[*id].group.is_some());
+        let member = member
+            .ok_or_else(|| input.invalid(format!("Instance {name} is not in an Auto Scaling group.")))?;
+        if input.required_str("HealthStatus")? != "Unhealthy"
+            || input.bool("ShouldRespectGracePeriod")? != Some(false)
+        {
+            return Err(ApiError::not_modelled(
+                "setting any health but Unhealthy, or within the grace period",
+            ));
+        }
+        input.finish()?;
+        self.mark_unhealthy(member);
+        Ok(json!({}))
+    }
+
     fn units(&self, members: &BTreeSet<InstanceId>) -> u32 {
         members.iter().map(|id| self.instances[*id].weight()).sum()
     }

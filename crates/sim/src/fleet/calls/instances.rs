@@ -7,14 +7,13 @@ use wildmatch::WildMatch;
 
 use super::group_reads::subnet;
 use super::{Paging, Reply, at_most, listing, one_to, selects};
-use crate::api::{ACCOUNT, ApiError, Input, REGION};
+use crate::api::{ACCOUNT, ApiError, Input, REGION, VPC};
 use crate::fleet::group::MAX_ZONES;
 use crate::fleet::instance::{Machine, Power};
 use crate::fleet::{Fleet, InstanceId, InstanceType, Kind, without_nulls, zone_name};
 use crate::scenario::Trait;
 use crate::time::{HOUR, Moment};
 
-const VPC: &str = "vpc-00000000000000001";
 const MAX_FILTER_VALUES: usize = 200;
 
 fn state(power: Power) -> Value {

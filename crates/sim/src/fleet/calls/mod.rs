@@ -108,6 +108,7 @@ impl Fleet {
             (AutoScaling, "SuspendProcesses") => self.set_processes(input, true),
             (AutoScaling, "ResumeProcesses") => self.set_processes(input, false),
             (AutoScaling, "SetInstanceProtection") => self.set_protection(input),
+            (AutoScaling, "SetInstanceHealth") => self.set_health(input),
             (AutoScaling, "EnterStandby") => self.enter_standby(input),
             (AutoScaling, "ExitStandby") => self.exit_standby(input),
             (AutoScaling, "CreateOrUpdateTags") => self.tag_groups(input, true),

@@ -7,7 +7,7 @@ use super::{MISSING, Paging, Reply, epoch_seconds, last_part, listing, one_to};
 use crate::api::{ApiError, Input};
 use crate::fleet::scheduler::Service;
 use crate::fleet::setup::long_ago;
-use crate::fleet::{CORDON, ClusterId, Fleet, ServiceId, arn};
+use crate::fleet::{CORDON, ClusterId, Fleet, ServiceId};
 use crate::scenario::Placement;
 use crate::time::SECOND;
 
@@ -57,9 +57,7 @@ impl Fleet {
             Placement::Spread => json!([{ "type": "spread", "field": "instanceId" }]),
             Placement::Binpack => json!([{ "type": "binpack", "field": "memory" }]),
         };
-        let balancer = (spec.deregistration.longest() > 0).then(|| {
-            let target_group =
-                arn("elasticloadbalancing", format_args!("targetgroup/{}/0000000000000000", spec.name));
+        let balancer = service.target_group_arn().map(|target_group| {
             json!({ "targetGroupArn": target_group, "containerName": spec.name, "containerPort": 8080 })
         });
         let (minimum, maximum) = if spec.daemon { (0, 100) } else { (spec.min_healthy, spec.max_percent) };

@@ -32,9 +32,10 @@ impl Execution {
         self.data["status"].as_str().unwrap_or(&self.sentence)
     }
 
-    /// None if the execution found nothing to do.
+    /// None if the execution is not about a group, or found nothing to do.
     fn outcome(&self) -> Option<&'static str> {
         Some(match &self.status {
+            _ if self.group.is_empty() => return None,
             Status::Succeeded if self.data["step"] == "Idle" => return None,
             Status::Succeeded if self.data["step"] == "HandedOver" => "running",
             Status::Succeeded => "succeeded",
@@ -65,6 +66,9 @@ impl Cloud {
 
     pub(super) fn note_status(&mut self, index: usize) {
         let execution = &self.executions[index];
+        if execution.group.is_empty() && execution.status.failure().is_none() {
+            return;
+        }
         self.note(Event::Execution {
             group: execution.group.clone(),
             name: execution.name.clone(),
@@ -74,7 +78,8 @@ impl Cloud {
     }
 
     pub(crate) fn progress(&self) -> Vec<Progress> {
-        self.executions.iter().filter(|execution| execution.is_running()).map(progress).collect()
+        let running = self.executions.iter().filter(|execution| execution.is_running());
+        running.filter(|execution| !execution.group.is_empty()).map(progress).collect()
     }
 
     pub(crate) fn rollouts(&self) -> Vec<Value> {
