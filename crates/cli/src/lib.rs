@@ -1,1 +1,5 @@
-//! Replaces EC2 instances without dropping work.
+//! The `changeover` command, and the simulation that it shares with the tests.
+
+mod account;
+pub mod commands;
+pub mod simulation;

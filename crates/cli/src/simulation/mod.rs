@@ -13,7 +13,8 @@ use changeover_sim::{Simulation, Stack};
 use self::handlers::Handlers;
 
 const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
-const STATE_MACHINES: [(&str, &str); 2] = [
+const STATE_MACHINES: [(&str, &str); 3] = [
+    ("timer.asl.json", include_str!("../../../../statemachine/timer.asl.json")),
     ("rollout.asl.json", include_str!("../../../../statemachine/rollout.asl.json")),
     ("retype.asl.json", include_str!("../../../../statemachine/retype.asl.json")),
 ];

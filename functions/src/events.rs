@@ -1,0 +1,112 @@
+//! Reducing an event to where to look. Nothing else in it is trusted.
+
+use aws_lambda_events::eventbridge::EventBridgeEvent;
+use changeover_core::fleet::InstanceId;
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cue {
+    Hook {
+        group: String,
+        hook: String,
+        instance: InstanceId,
+    },
+    HostChanged(InstanceId),
+    SpotNotice(InstanceId),
+    LookAgain(InstanceId),
+    GroupChanged(String),
+    LaunchSourceChanged,
+    /// With a few words on what it was.
+    Nothing(&'static str),
+}
+
+const UNKNOWN: Cue = Cue::Nothing("an unknown event");
+
+/// The body of a hook's message, which is the same through SNS and EventBridge.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct LifecycleAction {
+    auto_scaling_group_name: String,
+    lifecycle_hook_name: String,
+    lifecycle_transition: String,
+    #[serde(rename = "EC2InstanceId")]
+    instance: InstanceId,
+}
+
+/// Accepts any JSON.
+pub fn cues(event: &Value) -> Vec<Cue> {
+    // Only the message is read: a full SNS type would refuse a delivery for a field that is not used.
+    match event["Records"].as_array() {
+        Some(records) => {
+            records.iter().map(|record| notification(record["Sns"]["Message"].as_str())).collect()
+        }
+        None => {
+            vec![EventBridgeEvent::<Value>::deserialize(event).ok().and_then(from_bus).unwrap_or(UNKNOWN)]
+        }
+    }
+}
+
+fn notification(message: Option<&str>) -> Cue {
+    match message.and_then(|message| serde_json::from_str::<Value>(message).ok()) {
+        Some(body) if body["Event"] == "autoscaling:TEST_NOTIFICATION" => Cue::Nothing("a test notification"),
+        Some(body) => {
+            lifecycle_action(&body).unwrap_or(Cue::Nothing("a notification that is not from a hook"))
+        }
+        None => Cue::Nothing("a message that is not JSON"),
+    }
+}
+
+fn lifecycle_action(body: &Value) -> Option<Cue> {
+    let action = LifecycleAction::deserialize(body).ok()?;
+    Some(match action.lifecycle_transition.as_str() {
+        "autoscaling:EC2_INSTANCE_TERMINATING" => Cue::Hook {
+            group: action.auto_scaling_group_name,
+            hook: action.lifecycle_hook_name,
+            instance: action.instance,
+        },
+        _ => Cue::Nothing("a launch hook"),
+    })
+}
+
+fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
+    let detail = &event.detail;
+    let instance = |key: &str| detail[key].as_str().map(InstanceId::from);
+    match (event.source.as_str(), event.detail_type.as_str()) {
+        (
+            "aws.autoscaling",
+            "EC2 Instance-terminate Lifecycle Action" | "EC2 Instance-launch Lifecycle Action",
+        ) => lifecycle_action(detail),
+        ("aws.ecs", "ECS Container Instance State Change") => instance("ec2InstanceId").map(Cue::HostChanged),
+        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => instance("instance-id").map(Cue::SpotNotice),
+        ("changeover", "Look Again") => instance("instance").map(Cue::LookAgain),
+        ("aws.ssm", "Parameter Store Change") => Some(Cue::LaunchSourceChanged),
+        ("aws.states", "Step Functions Execution Status Change") => {
+            let input: Value = serde_json::from_str(detail["input"].as_str()?).ok()?;
+            Some(Cue::GroupChanged(input["group"].as_str()?.trim().to_owned()))
+        }
+        (_, "AWS API Call via CloudTrail") if detail.get("errorCode").is_some() => {
+            Some(Cue::Nothing("a call that failed"))
+        }
+        (_, "AWS API Call via CloudTrail") => {
+            api_call(detail["eventName"].as_str()?, &detail["requestParameters"])
+        }
+        _ => None,
+    }
+}
+
+fn api_call(name: &str, request: &Value) -> Option<Cue> {
+    let group = |name: &Value| name.as_str().map(|name| Cue::GroupChanged(name.to_owned()));
+    let sets_source = ["launchConfigurationName", "launchTemplate", "mixedInstancesPolicy"]
+        .iter()
+        .any(|key| request.get(key).is_some());
+    match name {
+        "CreateAutoScalingGroup" | "UpdateAutoScalingGroup" if sets_source => {
+            group(&request["autoScalingGroupName"])
+        }
+        "UpdateAutoScalingGroup" => Some(Cue::Nothing("a change that leaves the launch source alone")),
+        "CreateOrUpdateTags" | "DeleteTags" => group(&request["tags"][0]["resourceId"]),
+        "CreateLaunchTemplateVersion" | "ModifyLaunchTemplate" => Some(Cue::LaunchSourceChanged),
+        _ => None,
+    }
+}
