@@ -1,31 +1,16 @@
 //! Deploys the product that ships into the simulator: its template, state machines and handlers.
 
+mod deployment;
 pub mod forward;
 mod handlers;
 pub mod logs;
 pub mod summary;
 
-use std::sync::{Arc, LazyLock};
-
+use changeover_sim::Simulation;
 pub use changeover_sim::{Frame, Injection, Options, Outcome, Reply, Scenario};
-use changeover_sim::{Simulation, Stack};
 
+pub use self::deployment::stack;
 use self::handlers::Handlers;
-
-const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
-const STATE_MACHINES: [(&str, &str); 3] = [
-    ("timer.asl.json", include_str!("../../../../statemachine/timer.asl.json")),
-    ("rollout.asl.json", include_str!("../../../../statemachine/rollout.asl.json")),
-    ("retype.asl.json", include_str!("../../../../statemachine/retype.asl.json")),
-];
-
-/// What the template deploys, with every optional part switched on.
-pub fn stack() -> Arc<Stack> {
-    static STACK: LazyLock<Arc<Stack>> = LazyLock::new(|| {
-        Arc::new(Stack::load(TEMPLATE, &STATE_MACHINES).unwrap_or_else(|error| panic!("{error}")))
-    });
-    STACK.clone()
-}
 
 /// Sets a run up, for a caller that wants to step through it or to handle a bad scenario.
 pub fn start(scenario: &Scenario, options: Options) -> anyhow::Result<Simulation> {
