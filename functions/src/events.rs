@@ -2,6 +2,8 @@
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
 use changeover_core::fleet::InstanceId;
+use changeover_core::policy;
+use changeover_engine::aws::sets::set_name;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -80,6 +82,10 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
         ("aws.ecs", "ECS Container Instance State Change") => instance("ec2InstanceId").map(Cue::HostChanged),
         ("aws.ec2", "EC2 Spot Instance Interruption Warning") => instance("instance-id").map(Cue::SpotNotice),
         ("changeover", "Look Again") => instance("instance").map(Cue::LookAgain),
+        ("aws.tag", "Tag Change on Resource") => {
+            let tags = detail["tags"].as_object()?.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
+            policy::tag(tags, "set").map(|set| Cue::GroupChanged(set_name(set)))
+        }
         ("aws.ssm", "Parameter Store Change") => Some(Cue::LaunchSourceChanged),
         ("aws.states", "Step Functions Execution Status Change") => {
             let input: Value = serde_json::from_str(detail["input"].as_str()?).ok()?;

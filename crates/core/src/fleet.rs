@@ -146,6 +146,22 @@ pub struct FailedLaunch {
     pub message: String,
 }
 
+/// What only a set of plain instances has.
+#[derive(Clone, Debug, Default)]
+pub struct Set {
+    pub power: BTreeMap<InstanceId, Power>,
+    /// Why an instance must not be stopped and retyped, as the end of a sentence about it.
+    pub refusals: BTreeMap<InstanceId, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    Running,
+    /// Starting or stopping.
+    Changing,
+    Stopped,
+}
+
 /// All that the planner knows of the world.
 #[derive(Clone, Debug)]
 pub struct Fleet {
@@ -159,6 +175,7 @@ pub struct Fleet {
     /// An ECS capacity provider scales the group, and sets its scale-in protection.
     pub managed_by_ecs: bool,
     pub cluster: Option<Cluster>,
+    pub set: Option<Set>,
     pub drains: BTreeMap<InstanceId, Drain>,
     pub rival: Option<Rival>,
     pub alarms: Vec<Alarm>,
@@ -179,6 +196,7 @@ impl Fleet {
             has_balancers: false,
             managed_by_ecs: false,
             cluster: None,
+            set: None,
             drains: BTreeMap::new(),
             rival: None,
             alarms: Vec::new(),

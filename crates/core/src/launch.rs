@@ -1,8 +1,11 @@
 //! What a group would launch now, and whether an instance came from that.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+use crate::fleet::InstanceId;
 
 /// A launch configuration, or a launch template with every alias resolved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -15,6 +18,8 @@ pub enum Source {
         /// Set where the version alone does not fix the image: an SSM alias, or an override.
         image: Option<Image>,
     },
+    /// For plain instances, which are launched from nothing: the type of each.
+    Types(BTreeMap<InstanceId, String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,14 +65,14 @@ pub enum Match {
 impl Source {
     pub fn image(&self) -> Option<&Image> {
         match self {
-            Source::Configuration(_) => None,
+            Source::Configuration(_) | Source::Types(_) => None,
             Source::Template { image, .. } => image.as_ref(),
         }
     }
 
     fn without_image(&self) -> Source {
         match self {
-            Source::Configuration(_) => self.clone(),
+            Source::Configuration(_) | Source::Types(_) => self.clone(),
             Source::Template { id, version, .. } => {
                 Source::Template { id: id.clone(), version: *version, image: None }
             }
@@ -75,6 +80,10 @@ impl Source {
     }
 
     fn judge(&self, origin: &Origin, image: Option<&str>) -> Match {
+        if let (Source::Types(wanted), Some(Source::Types(own))) = (self, &origin.source) {
+            let as_wanted = own.iter().all(|(id, own)| wanted.get(id).is_none_or(|wanted| wanted == own));
+            return if as_wanted { Match::Current } else { Match::Outdated };
+        }
         if origin.source.as_ref() != Some(&self.without_image()) {
             return Match::Outdated;
         }
@@ -137,6 +146,10 @@ impl Target {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Source::Types(types) => {
+                let names: BTreeSet<&str> = types.values().map(String::as_str).collect();
+                write!(f, "instance type {}", Vec::from_iter(names).join(", "))
+            }
             Source::Configuration(name) => write!(f, "launch configuration {name}"),
             Source::Template { id, version, image } => {
                 write!(f, "launch template {id} version {version}")?;

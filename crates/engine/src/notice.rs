@@ -1,7 +1,7 @@
 //! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
 
 use changeover_core::fleet::{InstanceId, Member, Phase};
-use changeover_core::launch::{Match, Target};
+use changeover_core::launch::{Match, Source, Target};
 use changeover_core::policy::{Mode, Policy};
 use changeover_core::rollout::{Request, Rollout, quoted};
 use changeover_core::watch::{Notice, Watch};
@@ -42,7 +42,7 @@ impl Engine {
         let groups = self.groups().await?;
         let affected = groups
             .iter()
-            .filter(|it| it.policy().mode.is_some() && it.described.launch_configuration_name().is_none());
+            .filter(|it| it.policy().mode.is_some() && !it.is_set() && it.described.launch_configuration_name().is_none());
         all_of(affected.map(|group| self.group_changed(&group.name))).await
     }
 
@@ -56,14 +56,19 @@ impl Engine {
         let policy = group.policy();
         let managed = matches!(policy.mode, Some(Mode::Roll | Mode::Drain)) && !group.deleting;
         if managed {
-            self.ensure_hook(group, &policy).await?;
             self.report_bad_tags(group, &policy).await?;
+        }
+        if managed && !group.is_set() {
+            self.ensure_hook(group, &policy).await?;
         }
         if rollout.value.as_ref().is_some_and(Rollout::is_active) {
             return self.supervise(rollout).await;
         }
         if managed {
             return Box::pin(self.notice_change(group, &policy, watch, rollout)).await;
+        }
+        if group.is_set() {
+            return self.forget(&mut watch).await;
         }
         if policy.mode.is_none() {
             if watch.value.is_some() {
@@ -100,6 +105,10 @@ impl Engine {
         let last = rollout.value.as_ref();
         let mut watch = match slot.value.clone().filter(|watch| watch.arn == group.arn) {
             Some(watch) => watch,
+            // Tagging an instance with a type is itself the request, so it is no surprise.
+            None if group.is_set() => {
+                Watch { rolling: true, ..Watch::new(&group.arn, &Target::of(Source::Types([].into())), last) }
+            }
             None => Watch {
                 cluster: self.cluster_of(group, policy).await?,
                 ..Watch::new(&group.arn, &target, last)
@@ -163,6 +172,9 @@ impl Engine {
 
     /// The ECS cluster in which the group's instances are registered, or else the one that it names.
     pub async fn cluster_of(&self, group: &Group, policy: &Policy) -> Result<Option<String>> {
+        if group.is_set() {
+            return Ok(None);
+        }
         let in_service = group.members.iter().filter(|member| member.phase == Phase::InService);
         let mut ids: Vec<InstanceId> = in_service.map(|member| member.id.clone()).collect();
         // A filter has a limited length. A sample from all through the list mixes old and new.

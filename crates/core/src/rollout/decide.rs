@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::pace::Barrier;
-use super::{Action, Census, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait};
+use super::{Action, Census, Change, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait};
 use crate::fleet::{Fleet, Gate, InstanceId};
 use crate::policy::{Handling, Mode, OnFailure, Policy, Strategy, show_duration};
-use crate::time::{passed, seconds};
+use crate::time::{STALE, passed, seconds};
 
 /// What the planner concludes: a step for the engine, or a change to the record after which it
 /// must think again.
@@ -23,6 +23,9 @@ pub(super) enum Next {
     AskApproval,
     Pass(Barrier),
     Recheck(Vec<InstanceId>),
+    Change(Change),
+    /// With the failure, if the instance did not take its new type.
+    EndChange(Option<String>),
 }
 
 impl From<Step> for Next {
@@ -51,6 +54,11 @@ pub fn decide(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timest
             Next::StartResting => rollout.progress.resting_since = Some(now),
             Next::AskApproval => rollout.progress.asked = Some(now),
             Next::Pass(barrier) => rollout.progress.pass(barrier),
+            Next::Change(change) => rollout.change = Some(change),
+            Next::EndChange(failure) => {
+                rollout.end_change(failure.is_some(), now);
+                failure.into_iter().for_each(|failure| fail(rollout, failure, policy));
+            }
             Next::Recheck(ids) => {
                 rollout.mark(&ids, |known| known.check = None);
                 return Step::Wait(Wait::Settling, Rest::Poll(seconds(1)));
@@ -61,6 +69,7 @@ pub fn decide(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timest
 
 fn fail(rollout: &mut Rollout, failure: String, policy: &Policy) {
     match (&rollout.course, policy.on_failure) {
+        (Course::GivingBack(_), _) => {}
         (Course::Back { cause, .. }, _) => {
             rollout.halt(Outcome::Failed, format!("{cause}, and then the rollback failed: {failure}"));
         }
@@ -72,6 +81,9 @@ fn fail(rollout: &mut Rollout, failure: String, policy: &Policy) {
 
 impl Census<'_> {
     fn next(&self) -> Next {
+        if let Some(next) = self.carry_on_change() {
+            return next;
+        }
         if let Some(ending) = self.rollout.ending() {
             return self.give_back(ending).into();
         }
@@ -145,6 +157,10 @@ impl Census<'_> {
         }
         if self.any(|standing| standing.role == Role::Unknown && standing.is_present()) {
             return Some(self.wait_for_fleet().into());
+        }
+        // A set's instances are tagged one by one, and EC2 takes a moment to show that.
+        if self.fleet.set.is_some() && !passed(self.rollout.target_since, STALE, self.now) {
+            return Some(Step::Wait(Wait::Settling, Rest::Poll(STALE)).into());
         }
         if due == 0 && self.fleet.outdated_warm.is_empty() {
             return Some(self.succeed());
@@ -301,6 +317,7 @@ impl Census<'_> {
     fn succeed(&self) -> Next {
         let count = self.rollout.replaced;
         let plural = if count == 1 { "" } else { "s" };
+        let verb = if self.fleet.set.is_some() { "retyped" } else { "replaced" };
         let skipped = self.all(|standing| standing.is_left(Handling::Skip));
         let names: Vec<String> = skipped.iter().take(20).map(|standing| standing.id().0).collect();
         let note = match skipped.len() {
@@ -316,7 +333,7 @@ impl Census<'_> {
             },
             _ => Ending {
                 outcome: Outcome::Succeeded,
-                reason: format!("replaced {count} instance{plural}{note}"),
+                reason: format!("{verb} {count} instance{plural}{note}"),
             },
         };
         Next::Done(ending, skipped.len() as u32)

@@ -142,7 +142,7 @@ impl Census<'_> {
     }
 
     /// Sleeps through the part of a boot in which no instance has been ready yet, then looks often.
-    fn until_next_look(&self, standing: &Standing) -> SignedDuration {
+    pub(super) fn until_next_look(&self, standing: &Standing) -> SignedDuration {
         let left = |moment: Timestamp| moment.duration_since(self.now).min(seconds(30));
         if let Some(since) = standing.known.passing_since {
             return left(since + self.policy.warmup);

@@ -69,7 +69,7 @@ impl<'a> Census<'a> {
         }
         match &self.fleet.cluster {
             Some(cluster) => self.drain_what_fits(cluster, chosen).into(),
-            None => self.take_without_ecs(&chosen).into(),
+            None => self.take_without_ecs(&chosen),
         }
     }
 
@@ -181,7 +181,7 @@ impl<'a> Census<'a> {
         }
     }
 
-    fn take_without_ecs(&self, chosen: &[Standing]) -> Step {
+    fn take_without_ecs(&self, chosen: &[Standing]) -> Next {
         let ids = |standings: &[Standing]| standings.iter().map(Standing::id).collect::<Vec<_>>();
         let serving: Vec<Standing> =
             chosen.iter().filter(|standing| standing.state == State::Serving).copied().collect();
@@ -193,12 +193,12 @@ impl<'a> Census<'a> {
             let parked: Vec<Standing> = serving.iter().take_while(covered).copied().collect();
             if !parked.is_empty() {
                 let action = Action::EnterStandby(ids(&parked));
-                return Step::shift(Heading::Drain, self.ledger.held, action, self.ledger.with_extra(extra));
+                return Step::shift(Heading::Drain, self.ledger.held, action, self.ledger.with_extra(extra)).into();
             }
         }
         if self.policy.drain_document.is_some() {
-            return Step::act(Heading::Drain, Action::Drain(ids(chosen), Claim::Retire));
+            return Step::act(Heading::Drain, Action::Drain(ids(chosen), Claim::Retire)).into();
         }
-        self.terminate(chosen)
+        self.remove(chosen)
     }
 }

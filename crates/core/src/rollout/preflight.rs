@@ -19,6 +19,7 @@ pub enum Blocker {
     NoWayBack(String),
     TooSlow { waits: String, timeout: String },
     TooLarge(usize),
+    CannotRetype(String),
 }
 
 impl Blocker {
@@ -38,6 +39,7 @@ impl Blocker {
             Blocker::NoBudget => "Raise changeover:max-surge or changeover:max-unavailable.",
             Blocker::NoWayBack(_) => "Set changeover:on-failure to halt or pause.",
             Blocker::TooSlow { .. } => "Raise changeover:timeout, or shorten the pause or the bake.",
+            Blocker::CannotRetype(_) => "Mend that, or take the instance out of the set.",
             Blocker::TooLarge(_) => "Split the group.",
         }
     }
@@ -53,6 +55,7 @@ impl fmt::Display for Blocker {
             Blocker::Alarm(Alarm { name, .. }) => write!(f, "alarm {name} does not exist"),
             Blocker::Suspended(process) => write!(f, "the {process} process is suspended"),
             Blocker::NoBudget => write!(f, "the settings allow neither an extra instance nor a missing one"),
+            Blocker::CannotRetype(why) => write!(f, "{why}"),
             Blocker::NoWayBack(why) => write!(f, "a rollback could not work: {why}"),
             Blocker::TooSlow { waits, timeout } => {
                 write!(f, "its pauses and bakes alone take {waits}, and changeover:timeout is {timeout}")
@@ -71,6 +74,8 @@ impl Census<'_> {
         let suspended =
             ["Launch", "Terminate"].into_iter().filter(|process| fleet.suspended.contains(*process));
         let mut found: Vec<Blocker> = suspended.map(|process| Blocker::Suspended(process.into())).collect();
+        let refusals = fleet.set.iter().flat_map(|set| &set.refusals);
+        found.extend(refusals.map(|(id, why)| Blocker::CannotRetype(format!("{id} {why}"))));
         let unavailable = self.ledger.baseline.desired.saturating_sub(self.budgets.floor);
         if self.budgets.surge == 0
             && self.any(|standing| standing.is_due() && standing.member.weight > unavailable)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Known, Ledger, Waiting};
+use super::{Action, Change, Known, Ledger, Waiting};
 use crate::fleet::InstanceId;
 use crate::launch::Target;
 use crate::policy::Policy;
@@ -43,6 +43,7 @@ pub struct Rollout {
     pub ledger: Option<Ledger>,
     pub suspended: BTreeSet<String>,
     pub taken: BTreeMap<InstanceId, Taken>,
+    pub change: Option<Change>,
 
     pub progress: Progress,
     pub doing: Option<Doing>,
@@ -202,6 +203,7 @@ impl Rollout {
             ledger: None,
             suspended: BTreeSet::new(),
             taken: BTreeMap::new(),
+            change: None,
             progress: Progress::default(),
             doing: None,
             refused: None,

@@ -34,7 +34,7 @@ impl Census<'_> {
         }
         let ready: Vec<Standing> =
             taken.into_iter().filter(|standing| self.keeps(standing, Claim::Retire).is_none()).collect();
-        (!ready.is_empty()).then(|| self.closed_window().unwrap_or_else(|| self.terminate(&ready)).into())
+        (!ready.is_empty()).then(|| self.closed_window().map_or_else(|| self.remove(&ready), Next::Step))
     }
 
     fn missed_standby(&self, standing: &Standing) -> bool {
@@ -52,9 +52,16 @@ impl Census<'_> {
         kept_by(Keep::Undrained).map(drain).or_else(|| kept_by(Keep::Unread).map(Step::Inspect))
     }
 
+    pub(super) fn remove(&self, ready: &[Standing]) -> Next {
+        match ready.first().filter(|_| self.fleet.set.is_some()) {
+            Some(plain) => self.begin_change(plain),
+            None => self.terminate(ready).into(),
+        }
+    }
+
     /// Terminates without decrement, so that the successor boots while the instance drains. The last
     /// ones decrement instead, which gives the surge back and launches nothing in vain.
-    pub(super) fn terminate(&self, ready: &[Standing]) -> Step {
+    fn terminate(&self, ready: &[Standing]) -> Step {
         if let Some(step) = self.suspend(&["Launch"]).filter(|_| self.strategy() == Strategy::Stateful) {
             return step;
         }

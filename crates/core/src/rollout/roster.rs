@@ -198,8 +198,8 @@ impl Rollout {
         match self.judge(target, member) {
             Match::Current => Role::New,
             Match::Unknown => Role::Unknown,
+            Match::Outdated if self.is_going_back() && !self.is_from_tried_target(member) => Role::Keep,
             Match::Outdated if self.is_from_tried_target(member) => Role::Replace,
-            Match::Outdated if self.is_going_back() => Role::Keep,
             Match::Outdated if matches!(self.request.scope, Scope::Instances(_)) => Role::Keep,
             Match::Outdated => Role::Replace,
         }

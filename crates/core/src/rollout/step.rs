@@ -29,6 +29,9 @@ pub enum Heading {
     Drain,
     Terminate,
     Restore,
+    Stop,
+    Retype,
+    Start,
 }
 
 /// How a wait is spent.
@@ -64,6 +67,9 @@ pub enum Action {
     },
     DiscardWarm(Vec<InstanceId>),
     Repoint(Target),
+    Stop(InstanceId),
+    Retype(InstanceId, String),
+    Start(InstanceId),
 }
 
 impl Step {
@@ -142,6 +148,7 @@ impl Rollout {
                 self.count_terminations(instances, fleet, 1);
                 self.progress.last_change = Some(now);
             }
+            Action::Stop(_) | Action::Retype(..) | Action::Start(_) => self.note_call(action, now),
             _ => {}
         }
     }

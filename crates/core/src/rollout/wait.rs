@@ -49,6 +49,7 @@ pub enum Wait {
         group: String,
     },
     WarmPool,
+    Power { instance: InstanceId, goal: String },
     Protected(InstanceId),
     Standby(InstanceId),
     Rival(Rival),
@@ -142,6 +143,7 @@ impl Wait {
             Wait::Standby(_) => {
                 "Take it out of standby, or set changeover:standby to skip or replace.".into()
             }
+            Wait::Power { .. } => "See the instance in EC2.".into(),
             Wait::NotServing { .. } => "Repair or terminate that instance.".into(),
             Wait::Launch { .. } | Wait::WarmPool => {
                 "See the group's activity history and suspended processes.".into()
@@ -182,6 +184,7 @@ impl fmt::Display for Wait {
             Wait::Turn { group } => {
                 write!(f, "waiting for group {group}, which is draining in the same cluster")
             }
+            Wait::Power { instance, goal } => write!(f, "waiting for {instance} to {goal}"),
             Wait::WarmPool => write!(f, "waiting for the warm pool's outdated instances to go"),
             Wait::Protected(instance) => {
                 write!(f, "waiting for {instance}, which is protected from scale-in")

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{Action, Census, Ending, Outcome, Role, Rollout, State, Step};
 use crate::fleet::InstanceId;
+use crate::launch::{Source, Target};
 
 /// A name as it must be typed in a shell.
 pub fn quoted(name: &str) -> Cow<'_, str> {
@@ -34,6 +35,7 @@ impl Census<'_> {
         match self.rollout.ending() {
             Some(_) => format!("giving back what was borrowed; {doing}"),
             None if self.rollout.is_going_back() => format!("{done} of {total} rolled back; {doing}"),
+            None if self.fleet.set.is_some() => format!("{done} of {total} retyped; {doing}"),
             None => format!("{done} of {total} replaced; {doing}"),
         }
     }
@@ -46,6 +48,9 @@ impl Rollout {
         let reason = ending.reason.trim_end_matches('.');
         let untouched = format!("Nothing was changed. To try again: changeover retry {group}");
         let next = match &self.target {
+            Some(Target { base: Source::Types(_), .. }) if self.underway.is_some() => {
+                format!("The instances' changeover:instance-type tags are as you set them. To try again: changeover retry {group}")
+            }
             Some(target) if self.underway.is_some() => format!(
                 "The group still launches {target}, so any new instance gets that. \
                  To go back: changeover rollback {group}. To try again: changeover retry {group}"
@@ -79,6 +84,9 @@ fn describe(action: &Action) -> String {
         Action::ExitStandby(ids) => format!("bringing {} back from standby", some(ids)),
         Action::Terminate { instances, .. } => format!("terminating {}", some(instances)),
         Action::DiscardWarm(ids) => format!("discarding {} from the warm pool", some(ids)),
+        Action::Stop(id) => format!("stopping {id}"),
+        Action::Retype(id, to) => format!("changing {id} to {to}"),
+        Action::Start(id) => format!("starting {id}"),
         Action::Repoint(target) => format!("pointing the group back at {target}"),
     }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance};
 use changeover_core::fleet::{InstanceId, Member, Phase, Sizes};
 use changeover_core::launch::{Origin, Source};
-use changeover_core::policy::Policy;
+use changeover_core::policy::{Policy, Problem, Strategy};
 
+use super::sets::{Plain, is_set};
 use super::{count, owned};
 use crate::{During, Engine, Error, Result, Unless};
 
@@ -22,6 +23,9 @@ pub struct Group {
     pub deleting: bool,
     /// The rest of what Auto Scaling said, less the instances.
     pub described: AutoScalingGroup,
+    /// For a set: its instances as EC2 describes them, and where their tags disagree.
+    pub plain: Vec<Plain>,
+    pub(super) problems: Vec<Problem>,
 }
 
 impl Group {
@@ -44,6 +48,8 @@ impl Group {
             members,
             deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
             described: group,
+            plain: Vec::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -52,7 +58,14 @@ impl Group {
     }
 
     pub fn policy_with(&self, overrides: &BTreeMap<String, String>) -> Policy {
-        Policy::with_overrides(self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())), overrides)
+        let tags = self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let mut policy = Policy::with_overrides(tags, overrides);
+        policy.problems.extend(self.problems.iter().cloned());
+        if self.is_set() && policy.strategy != Strategy::Stateful {
+            let reason = "Plain instances are changed one at a time.".into();
+            policy.problems.push(Problem { key: "--strategy".into(), value: policy.strategy.to_string(), reason });
+        }
+        policy
     }
 
     pub fn has_warm_pool(&self) -> bool {
@@ -97,8 +110,10 @@ fn phase(state: &str) -> Phase {
 }
 
 impl Engine {
+    /// Every Auto Scaling group, and every set of plain instances.
     pub async fn groups(&self) -> Result<Vec<Group>> {
-        self.describe_groups(None, true).await
+        let (groups, sets) = futures_util::try_join!(self.describe_groups(None, true), self.sets())?;
+        Ok(groups.into_iter().chain(sets).collect())
     }
 
     pub async fn group(&self, name: &str) -> Result<Option<Group>> {
@@ -115,6 +130,9 @@ impl Engine {
     }
 
     async fn describe_groups(&self, name: Option<&str>, members: bool) -> Result<Vec<Group>> {
+        if let Some(name) = name.filter(|name| is_set(name)) {
+            return Ok(Box::pin(self.sets()).await?.into_iter().filter(|set| set.name == name).collect());
+        }
         let request = self.clients.autoscaling().describe_auto_scaling_groups().max_records(100);
         let request = request.set_auto_scaling_group_names(name.map(|name| vec![name.to_owned()]));
         let pages =

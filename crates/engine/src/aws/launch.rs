@@ -16,6 +16,9 @@ pub(crate) fn image_of(version: &LaunchTemplateVersion) -> Option<&str> {
 
 impl Engine {
     pub async fn target(&self, group: &Group) -> Result<Target> {
+        if group.is_set() {
+            return Ok(group.wanted_types());
+        }
         let described = &group.described;
         if let Some(mixed) = described.mixed_instances_policy().and_then(|policy| policy.launch_template())
             && let Some(base) = mixed.launch_template_specification()

@@ -9,6 +9,7 @@ pub mod launch;
 pub mod machines;
 pub mod scaling;
 pub mod services;
+pub mod sets;
 pub mod surroundings;
 
 use aws_smithy_types::DateTime;

@@ -12,6 +12,9 @@ use crate::{During, Engine, Result, Unless};
 impl Engine {
     pub async fn rival(&self, group: &Group) -> Result<Option<Rival>> {
         use InstanceRefreshStatus::{Baking, Cancelling, InProgress, Pending, RollbackInProgress};
+        if group.is_set() {
+            return Ok(None);
+        }
         // The newest comes first, and only the newest can be unfinished.
         let request =
             self.clients.autoscaling().describe_instance_refreshes().auto_scaling_group_name(&group.name);

@@ -83,6 +83,9 @@ impl Engine {
             Action::ExitStandby(ids) => self.exit_standby(name, ids).await,
             Action::Terminate { instances, decrement } => self.terminate(name, instances, *decrement).await,
             Action::DiscardWarm(ids) => all_of(ids.iter().map(|id| self.mark_unhealthy(id))).await,
+            Action::Stop(id) => self.stop_instance(id).await,
+            Action::Retype(id, to) => self.set_instance_type(id, to).await,
+            Action::Start(id) => self.start_instance(id).await,
             Action::Repoint(target) => self.repoint(&group().await?, rollout, target).await,
         }
     }

@@ -208,19 +208,6 @@ impl Engine {
 
     /// Vouches for an instance, as its own user data would.
     pub async fn signal(&self, instance: &InstanceId, ready: bool) -> Result<()> {
-        let tag = aws_sdk_ec2::types::Tag::builder().key("changeover:signal").value(if ready {
-            "ready"
-        } else {
-            "failed"
-        });
-        self.clients
-            .ec2()
-            .create_tags()
-            .resources(&instance.0)
-            .tags(tag.build())
-            .send()
-            .await
-            .during("CreateTags")
-            .map(drop)
+        self.tag_instances(std::slice::from_ref(instance), "signal", if ready { "ready" } else { "failed" }).await
     }
 }

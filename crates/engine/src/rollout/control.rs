@@ -4,12 +4,20 @@ use changeover_core::rollout::{Course, Order, Outcome, Request, Rollout, Scope, 
 use changeover_core::watch::Watch;
 
 use super::Intent;
+use crate::aws::groups::Group;
 use crate::store::{Slot, until_no_conflict};
 use crate::{Engine, Error, Result};
 
 impl Engine {
     pub async fn roll(&self, name: &str, request: Request) -> Result<Rollout> {
-        let group = self.existing_group(name).await?;
+        let (slot, rollout) = self.prepare_rollout(&self.existing_group(name).await?, request).await?;
+        self.start_rollout(slot, &rollout).await?;
+        Ok(rollout)
+    }
+
+    /// Checks a request, and makes the record that would take the lock.
+    pub(super) async fn prepare_rollout(&self, group: &Group, request: Request) -> Result<(Slot<Rollout>, Rollout)> {
+        let name = &group.name;
         group.require_managed()?;
         let problems: Vec<String> =
             group.policy_with(&request.overrides).problems.iter().map(ToString::to_string).collect();
@@ -24,8 +32,7 @@ impl Engine {
         let slot = self.unlocked(name).await?;
         let seen = self.load::<Watch>(name).await?.value.map(|watch| watch.seen);
         let rollout = self.new_rollout(name, request, slot.value.as_ref(), seen);
-        self.start_rollout(slot, &rollout).await?;
-        Ok(rollout)
+        Ok((slot, rollout))
     }
 
     /// Starts again what the last rollout did not finish, with the same settings.

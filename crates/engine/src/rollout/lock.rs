@@ -9,6 +9,7 @@ use changeover_core::rollout::{Outcome, Request, Rollout, Scope};
 use serde_json::json;
 
 use crate::aws::executions::execution_arn;
+use crate::aws::sets::is_set;
 use crate::store::Slot;
 use crate::{Engine, Result};
 
@@ -52,8 +53,8 @@ impl Engine {
         self.start_execution(self.machine_of(rollout), &rollout.execution, &input).await
     }
 
-    fn machine_of(&self, _rollout: &Rollout) -> &str {
-        &self.stack.rollout_machine
+    fn machine_of(&self, rollout: &Rollout) -> &str {
+        if is_set(&rollout.group) { &self.stack.retype_machine } else { &self.stack.rollout_machine }
     }
 
     pub fn execution_arn(&self, rollout: &Rollout) -> String {

@@ -8,6 +8,7 @@ mod lock;
 mod observe;
 mod plan;
 mod report;
+mod retype;
 mod rollback;
 mod trials;
 mod wake;

@@ -54,6 +54,9 @@ impl Engine {
         let facts = strangers.into_iter().map(|(id, machine)| (id, machine.facts)).collect();
         rollout.enrol(&fleet, &facts, &policy, self.now());
 
+        if group.is_set() {
+            fleet.set = Some(Box::pin(self.observe_set(group, rollout)).await?);
+        }
         let drains = self.load_all::<Drain>("").await?.into_iter().filter_map(|slot| slot.value);
         fleet.drains = drains.map(|drain| (drain.instance.clone(), drain)).collect();
         let mut observation = Observation { fleet, policy, services: Services::new(), turn: None };

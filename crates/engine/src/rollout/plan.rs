@@ -7,11 +7,24 @@ use changeover_core::time::{STALE, seconds};
 use tracing::{Span, field, instrument};
 
 use super::{Baton, Execution, Intent, Look, Observation, Turn};
+use crate::aws::sets::is_set;
 use crate::store::{Slot, until_no_conflict};
 use crate::{Engine, Error, Result};
 
 /// An execution fails at 25,000 history events. A turn makes 14 at most, which leaves room for retries.
 const MOST_TURNS: u32 = 1_200;
+
+fn state_for(heading: Heading) -> &'static str {
+    match heading {
+        Heading::Surge => "Surge",
+        Heading::Drain => "Drain",
+        Heading::Terminate => "Terminate",
+        Heading::Restore => "Restore",
+        Heading::Stop => "Stop",
+        Heading::Retype => "Retype",
+        Heading::Start => "Start",
+    }
+}
 
 impl Baton {
     fn to(self, step: &str, status: impl Into<String>) -> Baton {
@@ -20,6 +33,7 @@ impl Baton {
 
     fn resting(self, rest: Rest, status: impl Into<String>) -> Baton {
         let (step, span) = match rest {
+            Rest::Poll(span) if is_set(&self.group) => ("Settle", span),
             Rest::Poll(span) => ("Replace", span),
             Rest::Bake(span) => ("Bake", span),
             Rest::UntilWoken(span) => ("Wait", span),
@@ -137,10 +151,7 @@ impl Engine {
             tracing::warn!(%error, "could not announce the rollout's progress");
         }
         Ok(match step {
-            Step::Act { heading: Heading::Surge, .. } => baton.to("Surge", rollout.status),
-            Step::Act { heading: Heading::Drain, .. } => baton.to("Drain", rollout.status),
-            Step::Act { heading: Heading::Terminate, .. } => baton.to("Terminate", rollout.status),
-            Step::Act { heading: Heading::Restore, .. } => baton.to("Restore", rollout.status),
+            Step::Act { heading, .. } => baton.to(state_for(heading), rollout.status),
             Step::Wait(_, rest) => baton.resting(rest, rollout.status),
             Step::Inspect(_) | Step::Finish(_) => baton.ended(&rollout),
         })
