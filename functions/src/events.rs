@@ -83,7 +83,10 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
         ("aws.ec2", "EC2 Spot Instance Interruption Warning") => instance("instance-id").map(Cue::SpotNotice),
         ("changeover", "Look Again") => instance("instance").map(Cue::LookAgain),
         ("aws.tag", "Tag Change on Resource") => {
-            let tags = detail["tags"].as_object()?.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
+            let tags = detail["tags"]
+                .as_object()?
+                .iter()
+                .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
             policy::tag(tags, "set").map(|set| Cue::GroupChanged(set_name(set)))
         }
         ("aws.ssm", "Parameter Store Change") => Some(Cue::LaunchSourceChanged),

@@ -40,9 +40,9 @@ impl Engine {
     /// A launch template or a parameter has changed, and the event does not say which groups use it.
     pub async fn launch_source_changed(&self) -> Result<()> {
         let groups = self.groups().await?;
-        let affected = groups
-            .iter()
-            .filter(|it| it.policy().mode.is_some() && !it.is_set() && it.described.launch_configuration_name().is_none());
+        let affected = groups.iter().filter(|it| {
+            it.policy().mode.is_some() && !it.is_set() && it.described.launch_configuration_name().is_none()
+        });
         all_of(affected.map(|group| self.group_changed(&group.name))).await
     }
 

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 
 use super::pace::Barrier;
-use super::{Action, Census, Change, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait};
+use super::{
+    Action, Census, Change, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait,
+};
 use crate::fleet::{Fleet, Gate, InstanceId};
 use crate::policy::{Handling, Mode, OnFailure, Policy, Strategy, show_duration};
 use crate::time::{STALE, passed, seconds};

@@ -96,7 +96,7 @@ impl<'a> Census<'a> {
         if self.gap() > 0 || !(out.is_empty() || matches!(&out[..], [only] if goes_next(only))) {
             return Some(self.wait_for_fleet().into());
         }
-        let last_change = self.rollout.progress.last_change.unwrap_or(self.rollout.started);
+        let last_change = self.rollout.progress.last_change.unwrap_or(self.rollout.target_since);
         let stale = self.all(|standing| match standing.known.check {
             Some(Check::Passed { at, .. }) => {
                 standing.is_capacity() && (at < last_change || passed(at, seconds(120), self.now))
@@ -193,7 +193,8 @@ impl<'a> Census<'a> {
             let parked: Vec<Standing> = serving.iter().take_while(covered).copied().collect();
             if !parked.is_empty() {
                 let action = Action::EnterStandby(ids(&parked));
-                return Step::shift(Heading::Drain, self.ledger.held, action, self.ledger.with_extra(extra)).into();
+                return Step::shift(Heading::Drain, self.ledger.held, action, self.ledger.with_extra(extra))
+                    .into();
             }
         }
         if self.policy.drain_document.is_some() {

@@ -116,6 +116,8 @@ pub struct Order {
     pub verb: Verb,
     pub by: String,
     pub at: Timestamp,
+    /// The request for approval that was open when the order was given.
+    pub answers: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -259,7 +261,7 @@ impl Rollout {
                 Verb::Resume => self.resume(now),
                 Verb::Approve => {
                     // An approval is for the checkpoint that was waiting, not for one reached later.
-                    self.progress.approved |= self.progress.asked.is_some_and(|asked| asked <= order.at);
+                    self.progress.approved |= order.answers.is_some() && order.answers == self.progress.asked;
                 }
                 Verb::Abort => self.halt(Outcome::Aborted, format!("{} aborted it", order.by)),
                 Verb::Rollback if self.is_going_back() => {}

@@ -78,7 +78,9 @@ impl Census<'_> {
     pub(super) fn carry_on_change(&self) -> Option<Next> {
         let change = self.rollout.change.as_ref()?;
         let (id, to) = (&change.instance, &change.to);
-        let (Some(standing), Some(power)) = (self.get(id), self.fleet.set.as_ref().and_then(|set| set.power.get(id))) else {
+        let (Some(standing), Some(power)) =
+            (self.get(id), self.fleet.set.as_ref().and_then(|set| set.power.get(id)))
+        else {
             return Some(Next::EndChange(Some(format!("{id} left the set while it was being changed"))));
         };
         let started = matches!(change.call, Some((Action::Start(_), _)));
@@ -94,7 +96,9 @@ impl Census<'_> {
             Step::Wait(wait, Rest::Poll(self.patience().min(seconds(60)))).into()
         };
         Some(match power {
-            Power::Stopped if retyped && (fresh || !started) => self.call(change, Heading::Start, Action::Start(id.clone())),
+            Power::Stopped if retyped && (fresh || !started) => {
+                self.call(change, Heading::Start, Action::Start(id.clone()))
+            }
             Power::Stopped if !retyped && (fresh || untouched) => {
                 self.call(change, Heading::Retype, Action::Retype(id.clone(), to.clone()))
             }
@@ -108,15 +112,20 @@ impl Census<'_> {
 
     fn call(&self, change: &Change, heading: Heading, action: Action) -> Next {
         let last = change.call.as_ref().filter(|(last, _)| *last == action);
-        let Some((_, at)) = last.filter(|_| change.tries >= TRIES) else { return Step::act(heading, action).into() };
+        let Some((_, at)) = last.filter(|_| change.tries >= TRIES) else {
+            return Step::act(heading, action).into();
+        };
         let error = self.rollout.refused.as_ref().map_or("it had no effect", |(_, error)| error);
         let (id, to) = (&change.instance, &change.to);
         match heading {
             Heading::Stop => {
-                let failure = change.failure.iter().cloned().chain([format!("{id} could not be stopped ({error})")]);
+                let failure =
+                    change.failure.iter().cloned().chain([format!("{id} could not be stopped ({error})")]);
                 Next::EndChange(Some(failure.collect::<Vec<_>>().join(", and ")))
             }
-            _ if *to != change.from => change.reverted(Some(format!("{id} could not start as {to} ({error})"))),
+            _ if *to != change.from => {
+                change.reverted(Some(format!("{id} could not start as {to} ({error})")))
+            }
             // The old type too can be short of capacity. The instance is never left stopped.
             _ if passed(*at, seconds(60), self.now) => Step::act(heading, action).into(),
             _ => {
@@ -129,7 +138,9 @@ impl Census<'_> {
     fn boot(&self, change: &Change, standing: &Standing) -> Next {
         let (id, from, limit) = (&change.instance, &change.from, self.policy.ready_timeout);
         if !standing.known.booting {
-            return Next::EndChange(change.failure.as_ref().map(|failure| format!("{failure}, so it is a {from} again")));
+            return Next::EndChange(
+                change.failure.as_ref().map(|failure| format!("{failure}, so it is a {from} again")),
+            );
         }
         let overdue = standing.known.down_since.is_some_and(|since| passed(since, limit, self.now));
         let Some(gate) = standing.member.gate.as_ref().filter(|_| overdue) else {

@@ -87,7 +87,7 @@ fn watch_gates(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Times
         if !passed(*known.passing_since.get_or_insert(now), policy.warmup, now) {
             continue;
         }
-        if let Some(launched) = known.launched.filter(|at| *at >= rollout.started) {
+        if let Some(launched) = known.launched.filter(|at| *at >= rollout.target_since) {
             let boot = rollout.looked.duration_since(launched).max(SignedDuration::ZERO);
             rollout.shortest_boot = Some(rollout.shortest_boot.map_or(boot, |shortest| shortest.min(boot)));
         }

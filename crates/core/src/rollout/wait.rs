@@ -49,7 +49,10 @@ pub enum Wait {
         group: String,
     },
     WarmPool,
-    Power { instance: InstanceId, goal: String },
+    Power {
+        instance: InstanceId,
+        goal: String,
+    },
     Protected(InstanceId),
     Standby(InstanceId),
     Rival(Rival),

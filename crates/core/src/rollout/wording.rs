@@ -16,8 +16,12 @@ impl Census<'_> {
     pub fn tally(&self) -> (u32, u32) {
         let count = |test: &dyn Fn(&super::Standing) -> bool| self.all(test).len() as u32;
         let going = count(&|s| s.role == Role::Replace && s.state == State::Leaving && s.known.terminated);
+        let changing = self.rollout.change.as_ref().map(|change| &change.instance);
         let terminated = self.rollout.progress.terminated;
-        (terminated.saturating_sub(going), terminated + count(&|standing| standing.is_due()))
+        (
+            terminated.saturating_sub(going),
+            terminated + count(&|it| it.is_due() || changing == Some(&it.member.id)),
+        )
     }
 
     /// Describes a step that has not been committed yet.
@@ -49,7 +53,9 @@ impl Rollout {
         let untouched = format!("Nothing was changed. To try again: changeover retry {group}");
         let next = match &self.target {
             Some(Target { base: Source::Types(_), .. }) if self.underway.is_some() => {
-                format!("The instances' changeover:instance-type tags are as you set them. To try again: changeover retry {group}")
+                format!(
+                    "The instances' changeover:instance-type tags are as you set them. To try again: changeover retry {group}"
+                )
             }
             Some(target) if self.underway.is_some() => format!(
                 "The group still launches {target}, so any new instance gets that. \

@@ -63,7 +63,11 @@ impl Group {
         policy.problems.extend(self.problems.iter().cloned());
         if self.is_set() && policy.strategy != Strategy::Stateful {
             let reason = "Plain instances are changed one at a time.".into();
-            policy.problems.push(Problem { key: "--strategy".into(), value: policy.strategy.to_string(), reason });
+            policy.problems.push(Problem {
+                key: "--strategy".into(),
+                value: policy.strategy.to_string(),
+                reason,
+            });
         }
         policy
     }

@@ -63,7 +63,10 @@ impl Plain {
             phase: if self.power() == Power::Running { Phase::InService } else { Phase::Launching },
             healthy: true,
             protected: false,
-            origin: Origin { source: Some(Source::Types([(id.clone(), instance_type.clone())].into())), instance_type },
+            origin: Origin {
+                source: Some(Source::Types([(id.clone(), instance_type.clone())].into())),
+                instance_type,
+            },
             gate: None,
             id,
         }
@@ -89,20 +92,33 @@ impl Group {
         };
         for (key, value) in plain.iter().flat_map(|it| &it.machine.tags) {
             let (key, value) = (key.trim().to_lowercase(), value.trim());
-            let Some(setting) = key.strip_prefix(PREFIX).filter(|setting| !OWN_TAGS.contains(setting)) else { continue };
+            let Some(setting) = key.strip_prefix(PREFIX).filter(|setting| !OWN_TAGS.contains(setting)) else {
+                continue;
+            };
             match tags.get(&key) {
                 _ if setting == "check-signal" => {
-                    object(&key, value, "User data does not run again after a restart. Use another check.".into());
+                    object(
+                        &key,
+                        value,
+                        "User data does not run again after a restart. Use another check.".into(),
+                    );
                 }
                 Some(first) if !first.eq_ignore_ascii_case(value) => {
-                    object(&key, value, format!("Another instance of the set says {first:?}. Make them agree."));
+                    object(
+                        &key,
+                        value,
+                        format!("Another instance of the set says {first:?}. Make them agree."),
+                    );
                 }
                 _ => drop(tags.insert(key, value.to_owned())),
             }
         }
         problems.dedup();
         tags.entry(format!("{PREFIX}mode")).or_insert("roll".into());
-        tags.extend([("strategy", "stateful"), ("suspend", "none")].map(|(key, value)| (format!("{PREFIX}{key}"), value.into())));
+        tags.extend(
+            [("strategy", "stateful"), ("suspend", "none")]
+                .map(|(key, value)| (format!("{PREFIX}{key}"), value.into())),
+        );
         let count = plain.len() as u32;
         Group {
             arn: name.clone(),
@@ -134,11 +150,25 @@ impl Engine {
 
     /// Never forced: that would risk the instance's file systems.
     pub(crate) async fn stop_instance(&self, instance: &InstanceId) -> Result<()> {
-        self.clients.ec2().stop_instances().instance_ids(&instance.0).send().await.during("StopInstances").map(drop)
+        self.clients
+            .ec2()
+            .stop_instances()
+            .instance_ids(&instance.0)
+            .send()
+            .await
+            .during("StopInstances")
+            .map(drop)
     }
 
     pub(crate) async fn start_instance(&self, instance: &InstanceId) -> Result<()> {
-        self.clients.ec2().start_instances().instance_ids(&instance.0).send().await.during("StartInstances").map(drop)
+        self.clients
+            .ec2()
+            .start_instances()
+            .instance_ids(&instance.0)
+            .send()
+            .await
+            .during("StartInstances")
+            .map(drop)
     }
 
     pub(crate) async fn set_instance_type(&self, instance: &InstanceId, to: &str) -> Result<()> {
@@ -148,10 +178,23 @@ impl Engine {
     }
 
     /// Sets `changeover:<name>` on instances.
-    pub(crate) async fn tag_instances(&self, instances: &[InstanceId], name: &str, value: &str) -> Result<()> {
+    pub(crate) async fn tag_instances(
+        &self,
+        instances: &[InstanceId],
+        name: &str,
+        value: &str,
+    ) -> Result<()> {
         for batch in instances.chunks(1000) {
-            let request = self.clients.ec2().create_tags().set_resources(Some(batch.iter().map(|id| id.0.clone()).collect()));
-            request.tags(Tag::builder().key(format!("{PREFIX}{name}")).value(value).build()).send().await.during("CreateTags")?;
+            let request = self
+                .clients
+                .ec2()
+                .create_tags()
+                .set_resources(Some(batch.iter().map(|id| id.0.clone()).collect()));
+            request
+                .tags(Tag::builder().key(format!("{PREFIX}{name}")).value(value).build())
+                .send()
+                .await
+                .during("CreateTags")?;
         }
         Ok(())
     }

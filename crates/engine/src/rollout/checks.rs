@@ -208,6 +208,7 @@ impl Engine {
 
     /// Vouches for an instance, as its own user data would.
     pub async fn signal(&self, instance: &InstanceId, ready: bool) -> Result<()> {
-        self.tag_instances(std::slice::from_ref(instance), "signal", if ready { "ready" } else { "failed" }).await
+        self.tag_instances(std::slice::from_ref(instance), "signal", if ready { "ready" } else { "failed" })
+            .await
     }
 }

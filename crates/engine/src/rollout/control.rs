@@ -16,7 +16,11 @@ impl Engine {
     }
 
     /// Checks a request, and makes the record that would take the lock.
-    pub(super) async fn prepare_rollout(&self, group: &Group, request: Request) -> Result<(Slot<Rollout>, Rollout)> {
+    pub(super) async fn prepare_rollout(
+        &self,
+        group: &Group,
+        request: Request,
+    ) -> Result<(Slot<Rollout>, Rollout)> {
         let name = &group.name;
         group.require_managed()?;
         let problems: Vec<String> =
@@ -94,7 +98,12 @@ impl Engine {
             expected.obey(&intent.orders, self.now());
             refusal(&expected, verb)
                 .map_or(Ok(()), |why| Err(Error::Refused(format!("{name} {why}: {}", rollout.status))))?;
-            intent.orders.push(Order { verb, by: by.to_owned(), at: self.now() });
+            intent.orders.push(Order {
+                verb,
+                by: by.to_owned(),
+                at: self.now(),
+                answers: rollout.progress.asked,
+            });
             self.save(&mut slot, &intent).await
         })
         .await?;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_ec2::types::{DeviceType, EnaSupport, InstanceAttributeName, InstanceType, InstanceTypeInfo, LocationType};
+use aws_sdk_ec2::types::{
+    DeviceType, EnaSupport, InstanceAttributeName, InstanceType, InstanceTypeInfo, LocationType,
+};
 use changeover_core::fleet::{InstanceId, Power, Set};
 use changeover_core::rollout::{Request, Rollout};
 
@@ -16,9 +18,13 @@ impl Engine {
     /// all of them can take it.
     pub async fn retype(&self, set: &str, to: &str, request: Request) -> Result<Rollout> {
         let (name, to) = (set_name(set), to.trim().to_lowercase());
-        let set = self.group(&name).await?.ok_or_else(|| Error::Refused(format!("no instance is tagged changeover:set={}", set.trim())))?;
+        let set = self
+            .group(&name)
+            .await?
+            .ok_or_else(|| Error::Refused(format!("no instance is tagged changeover:set={}", set.trim())))?;
         let changing = set.plain.iter().filter(|it| it.instance_type() != to).map(|it| (it, to.clone()));
-        let refusals: Vec<String> = self.refusals(changing).await?.iter().map(|(id, why)| format!("{id} {why}.")).collect();
+        let refusals: Vec<String> =
+            self.refusals(changing).await?.iter().map(|(id, why)| format!("{id} {why}.")).collect();
         if !refusals.is_empty() {
             return Err(Error::Refused(refusals.join("\n")));
         }
@@ -43,8 +49,14 @@ impl Engine {
         Ok(Set { power, refusals: self.refusals(due.filter(|_| choosing)).await? })
     }
 
-    async fn refusals<'a>(&self, changes: impl Iterator<Item = (&'a Plain, String)>) -> Result<BTreeMap<InstanceId, String>> {
-        let found = each(changes.map(async |(it, to)| Ok(self.refusal(it, &to).await?.map(|why| (it.machine.id.clone(), why)))));
+    async fn refusals<'a>(
+        &self,
+        changes: impl Iterator<Item = (&'a Plain, String)>,
+    ) -> Result<BTreeMap<InstanceId, String>> {
+        let found =
+            each(changes.map(async |(it, to)| {
+                Ok(self.refusal(it, &to).await?.map(|why| (it.machine.id.clone(), why)))
+            }));
         Ok(found.await?.into_iter().flatten().collect())
     }
 
@@ -53,10 +65,13 @@ impl Engine {
         if let Some(why) = refusal_by_itself(plain) {
             return Ok(Some(why.into()));
         }
-        let Some(wanted) = self.type_info(to).await? else { return Ok(Some(format!("cannot become {to}, which is no instance type"))) };
+        let Some(wanted) = self.type_info(to).await? else {
+            return Ok(Some(format!("cannot become {to}, which is no instance type")));
+        };
         let architectures = wanted.processor_info().map_or(&[][..], |info| info.supported_architectures());
         let architecture = instance.architecture().map_or("", |it| it.as_str());
-        let needs_ena = wanted.network_info().and_then(|info| info.ena_support()) == Some(&EnaSupport::Required);
+        let needs_ena =
+            wanted.network_info().and_then(|info| info.ena_support()) == Some(&EnaSupport::Required);
         let present = self.type_info(&plain.instance_type()).await?;
         Ok(if present.is_none_or(|info| info.instance_storage_supported() == Some(true)) {
             Some("has instance store volumes, whose data a stop erases".into())
@@ -68,7 +83,9 @@ impl Engine {
             Some(format!("is in {}, where {to} is not offered", plain.zone()))
         } else if self.has_stop_protection(id).await? {
             Some("has stop protection".into())
-        } else if let Some((cluster, _)) = self.locate(std::slice::from_ref(id), None).await?.registrations().first() {
+        } else if let Some((cluster, _)) =
+            self.locate(std::slice::from_ref(id), None).await?.registrations().first()
+        {
             Some(format!("is an ECS container instance of cluster {cluster}, which cannot change type"))
         } else {
             None
@@ -76,20 +93,42 @@ impl Engine {
     }
 
     async fn type_info(&self, name: &str) -> Result<Option<InstanceTypeInfo>> {
-        let reply = self.clients.ec2().describe_instance_types().instance_types(InstanceType::from(name)).send().await;
-        let reply = reply.during("DescribeInstanceTypes").unless(|error| error.code() == "InvalidInstanceType")?;
+        let reply = self
+            .clients
+            .ec2()
+            .describe_instance_types()
+            .instance_types(InstanceType::from(name))
+            .send()
+            .await;
+        let reply =
+            reply.during("DescribeInstanceTypes").unless(|error| error.code() == "InvalidInstanceType")?;
         Ok(reply.and_then(|reply| reply.instance_types?.pop()))
     }
 
     async fn is_offered(&self, name: &str, zone: &str) -> Result<bool> {
-        let request = self.clients.ec2().describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
+        let request = self
+            .clients
+            .ec2()
+            .describe_instance_type_offerings()
+            .location_type(LocationType::AvailabilityZone);
         let request = request.filters(filter("instance-type", [name])).filters(filter("location", [zone]));
-        Ok(!request.into_paginator().items().send().try_collect().await.during("DescribeInstanceTypeOfferings")?.is_empty())
+        Ok(!request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("DescribeInstanceTypeOfferings")?
+            .is_empty())
     }
 
     async fn has_stop_protection(&self, instance: &InstanceId) -> Result<bool> {
         let request = self.clients.ec2().describe_instance_attribute().instance_id(&instance.0);
-        let reply = request.attribute(InstanceAttributeName::DisableApiStop).send().await.during("DescribeInstanceAttribute")?;
+        let reply = request
+            .attribute(InstanceAttributeName::DisableApiStop)
+            .send()
+            .await
+            .during("DescribeInstanceAttribute")?;
         Ok(reply.disable_api_stop().and_then(|it| it.value()) == Some(true))
     }
 }
@@ -99,11 +138,26 @@ fn refusal_by_itself(plain: &Plain) -> Option<&'static str> {
     let instance = &plain.described;
     let mut owners = instance.network_interfaces().iter().filter_map(|it| it.association()?.ip_owner_id());
     let reasons = [
-        (plain.machine.tags.contains_key("aws:autoscaling:groupName"), "is a member of an Auto Scaling group, which would replace it"),
-        (instance.instance_lifecycle().is_some_and(|it| it.as_str() == "spot"), "is a Spot Instance, which cannot change type"),
-        (instance.root_device_type() == Some(&DeviceType::InstanceStore), "has an instance store root volume, and cannot be stopped"),
-        (instance.hibernation_options().is_some_and(|it| it.configured() == Some(true)), "has hibernation enabled, and cannot change type"),
-        (owners.any(|owner| owner == "amazon"), "has a public address that a stop would change; give it an Elastic IP address"),
+        (
+            plain.machine.tags.contains_key("aws:autoscaling:groupName"),
+            "is a member of an Auto Scaling group, which would replace it",
+        ),
+        (
+            instance.instance_lifecycle().is_some_and(|it| it.as_str() == "spot"),
+            "is a Spot Instance, which cannot change type",
+        ),
+        (
+            instance.root_device_type() == Some(&DeviceType::InstanceStore),
+            "has an instance store root volume, and cannot be stopped",
+        ),
+        (
+            instance.hibernation_options().is_some_and(|it| it.configured() == Some(true)),
+            "has hibernation enabled, and cannot change type",
+        ),
+        (
+            owners.any(|owner| owner == "amazon"),
+            "has a public address that a stop would change; give it an Elastic IP address",
+        ),
         (plain.power() == Power::Stopped, "is stopped, so nothing would show that the new type works"),
     ];
     reasons.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)

@@ -17,7 +17,9 @@ impl Engine {
         let Some(previous) = previous else { return Ok(Some("no earlier launch source is known".into())) };
         for source in previous.sources() {
             let exists = match source {
-                Source::Types(_) => return Ok(Some("a set goes back by being retyped to its old type".into())),
+                Source::Types(_) => {
+                    return Ok(Some("a set goes back by being retyped to its old type".into()));
+                }
                 Source::Configuration(name) => self.launch_configuration(name).await?.is_some(),
                 Source::Template { .. } if !self.stack.template_rollback => {
                     return Ok(Some(
