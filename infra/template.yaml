@@ -16,6 +16,29 @@ Parameters:
     Default: "false"
     AllowedValues: ["false", "true"]
     Description: Grants the rights that Auto Scaling asks of whoever points a group at a launch template.
+  Alarms:
+    Type: String
+    Default: "true"
+    AllowedValues: ["false", "true"]
+    Description: Creates the alarms that tell the alert topic when changeover itself is failing or silent.
+  ClusterPattern:
+    Type: String
+    Default: "*"
+    AllowedPattern: "[A-Za-z0-9_*?-]+"
+    Description: The ECS clusters in which changeover may drain instances and stop tasks, such as prod-*.
+  ImageParameterPath:
+    Type: String
+    Default: ""
+    AllowedPattern: "(/[A-Za-z0-9_./-]+)?"
+    Description: The start of the names of SSM parameters that hold image ids, such as /images/, which changeover may read directly.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+  PermissionsBoundary:
+    Type: String
+    Default: ""
+    Description: The ARN of a policy to set as the permissions boundary of every role.
   ProbeVpc:
     Type: String
     Default: ""
@@ -25,7 +48,17 @@ Parameters:
     Default: ""
     Description: Subnets of that VPC.
 
+Rules:
+  ProbeHasSubnets:
+    RuleCondition: !Not [!Equals [!Ref ProbeVpc, ""]]
+    Assertions:
+      - Assert: !Not [{ "Fn::Contains": [!Ref ProbeSubnets, ""] }]
+        AssertDescription: ProbeVpc needs ProbeSubnets.
+
 Conditions:
+  HasAlarms: !Equals [!Ref Alarms, "true"]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  HasImageParameters: !Not [!Equals [!Ref ImageParameterPath, ""]]
   HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
   HasTemplateRollback: !Equals [!Ref AllowTemplateRollback, "true"]
   HasProbe: !Not [!Equals [!Ref ProbeVpc, ""]]
@@ -38,6 +71,10 @@ Globals:
     Architectures: [!Ref Architecture]
     MemorySize: 128
     Timeout: 120
+    PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+    LoggingConfig: { LogGroup: !Ref Logs }
+    # Keeps check-function from naming one of these, whatever the stack is called.
+    Tags: { "changeover:part": handler }
     Environment:
       Variables:
         CHANGEOVER_TABLE: !Ref Table
@@ -49,8 +86,22 @@ Globals:
         CHANGEOVER_ROLLOUT_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout
         CHANGEOVER_RETYPE_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-retype
         CHANGEOVER_TIMER_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-timer
+        CHANGEOVER_WAIT_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-wait
+        CHANGEOVER_REMOVAL_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-removal
 
 Resources:
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  # Events that a function failed on three times.
+  FailedEvents:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
   Table:
     Type: AWS::DynamoDB::Table
     Properties:
@@ -80,6 +131,7 @@ Resources:
   HookRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -108,11 +160,10 @@ Resources:
           - Effect: Allow
             Action: sns:Publish
             Resource: !Ref AlertTopic
+          # IAM lists no resource type for this action. The task token is what grants it.
           - Effect: Allow
             Action: states:SendTaskSuccess
-            Resource:
-              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout
-              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-retype
+            Resource: "*"
           - Effect: Allow
             Action:
               - autoscaling:DescribeAutoScalingGroups
@@ -148,26 +199,55 @@ Resources:
           # Container instances and tasks do not carry their group's tags.
           - Effect: Allow
             Action: [ecs:StopTask, ecs:UpdateContainerInstancesState]
-            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:*
+            Resource:
+              - !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
+              - !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/*
+            Condition:
+              ArnLikeIfExists:
+                ecs:cluster: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterPattern}
           - Effect: Allow
             Action: ssm:SendCommand
-            Resource:
-              - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:document/changeover-*
-              - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:document/changeover-*
+          # An instance need not carry its group's tags, but it always carries the group's name.
+          - Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+            Condition: { "Null": { "ssm:resourceTag/aws:autoscaling:groupName": "false" } }
           - Effect: Allow
             Action: states:StartExecution
             Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-timer
 
-  LaunchPolicy:
+  TargetPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: See what a group would launch, and start a rollout's execution.
+      Description: See what a group would launch.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
             Action: [autoscaling:DescribeWarmPool, ec2:DescribeLaunchTemplateVersions]
             Resource: "*"
+          # EC2 resolves an image's alias with the caller's rights. The role cannot read these itself.
+          - Effect: Allow
+            Action: ssm:GetParameters
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:*:parameter/*
+            Condition: { Bool: { "aws:ViaAWSService": "true" } }
+          - Effect: Allow
+            Action: ssm:GetParameters
+            Resource:
+              - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+              - !If
+                - HasImageParameters
+                - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ImageParameterPath}*
+                - !Ref AWS::NoValue
+
+  StartPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Start a rollout's execution.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           - Effect: Allow
             Action: states:StartExecution
             Resource:
@@ -202,6 +282,9 @@ Resources:
     Properties:
       Description: Starts a drain when a termination hook fires.
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy]
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
       Events:
         Hook:
           Type: SNS
@@ -222,6 +305,9 @@ Resources:
     Properties:
       Description: Releases a draining instance when its tasks have stopped.
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy]
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
       Events:
         HostChanged:
           Type: EventBridgeRule
@@ -244,7 +330,10 @@ Resources:
       BuildProperties: { Binary: trigger }
     Properties:
       Description: Starts a rollout when a group's launch source changes.
-      Policies: [!Ref RecordPolicy, !Ref LaunchPolicy, !Ref WatchPolicy]
+      Policies: [!Ref RecordPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
       Events:
         GroupChanged:
           Type: EventBridgeRule
@@ -291,7 +380,7 @@ Resources:
       BuildProperties: { Binary: sweeper }
     Properties:
       Description: Installs hooks, sends heartbeats and makes up for lost events.
-      Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref LaunchPolicy, !Ref WatchPolicy]
+      Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
       # The next sweep is the retry.
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Events:
@@ -309,7 +398,8 @@ Resources:
       Policies:
         - !Ref RecordPolicy
         - !Ref DrainPolicy
-        - !Ref LaunchPolicy
+        - !Ref TargetPolicy
+        - !Ref StartPolicy
         - Statement:
             - Effect: Allow
               Action:
@@ -336,15 +426,26 @@ Resources:
               Resource: "*"
               Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
             - Effect: Allow
-              Action: [ec2:ModifyInstanceAttribute, ec2:StartInstances, ec2:StopInstances]
+              Action: [ec2:ModifyInstanceAttribute, ec2:StartInstances, ec2:StopInstances, ssm:SendCommand]
               Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
               Condition: { "Null": { "aws:ResourceTag/changeover:set": "false" } }
+            # Without this, an instance whose volume has a customer managed key stops and does not start.
+            - Effect: Allow
+              Action: kms:CreateGrant
+              Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+              Condition:
+                Bool: { "kms:GrantIsForAWSResource": "true" }
+                StringLike: { "kms:ViaService": "ec2.*" }
             - Effect: Allow
               Action: [ecs:DeleteAttributes, ecs:PutAttributes]
               Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
+              Condition:
+                ArnLikeIfExists:
+                  ecs:cluster: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterPattern}
             - Effect: Allow
               Action: lambda:InvokeFunction
               Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:changeover-*
+              Condition: { StringNotEquals: { "aws:ResourceTag/changeover:part": handler } }
             - Effect: Allow
               Action: events:PutEvents
               Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
@@ -355,6 +456,71 @@ Resources:
                 Action: [ec2:CreateLaunchTemplateVersion, ec2:RunInstances]
                 Resource: "*"
               - !Ref AWS::NoValue
+            - !If
+              - HasTemplateRollback
+              - Effect: Allow
+                Action: ec2:CreateTags
+                Resource: "*"
+                Condition: { StringEquals: { "ec2:CreateAction": RunInstances } }
+              - !Ref AWS::NoValue
+            - !If
+              - HasTemplateRollback
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*
+                Condition: { StringEquals: { "iam:PassedToService": !Sub "ec2.${AWS::URLSuffix}" } }
+              - !Ref AWS::NoValue
+
+  CustomResourceFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: custom-resource }
+    Properties:
+      Description: Serves Custom::ChangeoverRollout, which makes a stack wait for a rollout.
+      Timeout: 60
+      Policies:
+        - !Ref TargetPolicy
+        - Statement:
+            - Effect: Allow
+              Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
+              Resource: "*"
+            - Effect: Allow
+              Action: cloudformation:DescribeStacks
+              Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+            - Effect: Allow
+              Action: states:StartExecution
+              Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-wait
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
+
+  RemovalFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: removal }
+    Properties:
+      Description: Aborts rollouts and removes the hooks when this stack is deleted.
+      Policies:
+        - !Ref RecordPolicy
+        - Statement:
+            - Effect: Allow
+              Action: autoscaling:DescribeWarmPool
+              Resource: "*"
+            - Effect: Allow
+              Action: autoscaling:DeleteLifecycleHook
+              Resource: "*"
+              Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
+            - Effect: Allow
+              Action: states:StartExecution
+              Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-removal
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
 
   ProbeFunction:
     Type: AWS::Serverless::Function
@@ -366,6 +532,7 @@ Resources:
       Description: Checks instances' ports from inside their VPC.
       FunctionName: !Sub changeover-probe-${ProbeVpc}
       Timeout: 9
+      Tags: { "changeover:part": probe }
       VpcConfig:
         SubnetIds: !Ref ProbeSubnets
         SecurityGroupIds: [!Ref ProbeSecurityGroup]
@@ -381,6 +548,7 @@ Resources:
     Type: AWS::Serverless::StateMachine
     Properties:
       Name: !Sub ${AWS::StackName}-rollout
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       DefinitionUri: ../statemachine/rollout.asl.json
       DefinitionSubstitutions: { BatchStep: !GetAtt BatchStepFunction.Arn, Partition: !Ref AWS::Partition }
       Policies:
@@ -390,6 +558,7 @@ Resources:
     Type: AWS::Serverless::StateMachine
     Properties:
       Name: !Sub ${AWS::StackName}-retype
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       DefinitionUri: ../statemachine/retype.asl.json
       DefinitionSubstitutions: { BatchStep: !GetAtt BatchStepFunction.Arn, Partition: !Ref AWS::Partition }
       Policies:
@@ -399,12 +568,125 @@ Resources:
     Type: AWS::Serverless::StateMachine
     Properties:
       Name: !Sub ${AWS::StackName}-timer
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       DefinitionUri: ../statemachine/timer.asl.json
       DefinitionSubstitutions: { DrainEvents: !GetAtt DrainEventsFunction.Arn, Partition: !Ref AWS::Partition }
       Policies:
         - Statement: [{ Effect: Allow, Action: "lambda:InvokeFunction", Resource: !GetAtt DrainEventsFunction.Arn }]
 
+  WaitMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-wait
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      DefinitionUri: ../statemachine/wait.asl.json
+      DefinitionSubstitutions: { Handler: !GetAtt CustomResourceFunction.Arn, Partition: !Ref AWS::Partition }
+      Policies:
+        - Statement: [{ Effect: Allow, Action: "lambda:InvokeFunction", Resource: !GetAtt CustomResourceFunction.Arn }]
+
+  RemovalMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-removal
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      DefinitionUri: ../statemachine/wait.asl.json
+      DefinitionSubstitutions: { Handler: !GetAtt RemovalFunction.Arn, Partition: !Ref AWS::Partition }
+      Policies:
+        - Statement: [{ Effect: Allow, Action: "lambda:InvokeFunction", Resource: !GetAtt RemovalFunction.Arn }]
+
+  # Deleted before all that giving back and draining need. Never rename it: that would delete it too.
+  Removal:
+    Type: Custom::ChangeoverRemoval
+    DependsOn:
+      - RolloutMachine
+      - RetypeMachine
+      - TimerMachine
+      - RemovalMachine
+      - LifecycleHookFunctionHook
+      - LifecycleHookFunctionHookPermission
+      - LifecycleHookFunctionHookEvent
+      - LifecycleHookFunctionHookEventPermission
+      - DrainEventsFunctionHostChanged
+      - DrainEventsFunctionHostChangedPermission
+      - SweeperFunctionEveryMinute
+      - SweeperFunctionEveryMinutePermission
+    Properties:
+      ServiceToken: !GetAtt RemovalFunction.Arn
+
+  SilentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
+    # So that it is deleted before the schedule is.
+    DependsOn: Removal
+    Properties:
+      AlarmDescription: changeover's sweeper has not run for 15 minutes. Hooks time out after 30, and their tasks are then killed. Check its schedule and the account's Lambda concurrency.
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{ Name: FunctionName, Value: !Ref SweeperFunction }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlertTopic]
+
+  FailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
+    Properties:
+      AlarmDescription: !Sub changeover's functions have kept failing for 10 minutes. See the log group ${Logs}.
+      Metrics:
+        - { Id: errors, Expression: "SUM(METRICS())" }
+        - Id: sweeper
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Sum
+            Metric: { Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{ Name: FunctionName, Value: !Ref SweeperFunction }] }
+        - Id: step
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Sum
+            Metric: { Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{ Name: FunctionName, Value: !Ref BatchStepFunction }] }
+        - Id: drain
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Sum
+            Metric: { Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{ Name: FunctionName, Value: !Ref DrainEventsFunction }] }
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
+  FailedEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasAlarms
+    Properties:
+      AlarmDescription: !Sub One of changeover's functions gave up on an event. It is in the queue ${FailedEvents.QueueName}, with the error.
+      Namespace: AWS/SQS
+      MetricName: NumberOfMessagesSent
+      Dimensions: [{ Name: QueueName, Value: !GetAtt FailedEvents.QueueName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
 Outputs:
+  ServiceToken:
+    Description: For the resource Custom::ChangeoverRollout.
+    Value: !GetAtt CustomResourceFunction.Arn
+    Export: { Name: !Sub "${AWS::StackName}-ServiceToken" }
+  WaitMachine: { Value: !Ref WaitMachine }
+  RemovalMachine: { Value: !Ref RemovalMachine }
+  Logs: { Value: !Ref Logs }
+  FailedEvents: { Value: !Ref FailedEvents }
   RolloutMachine: { Value: !Ref RolloutMachine }
   RetypeMachine: { Value: !Ref RetypeMachine }
   TimerMachine: { Value: !Ref TimerMachine }

@@ -2,6 +2,8 @@
 
 mod events;
 mod failure;
+mod logs;
+mod resources;
 mod runtime;
 mod tasks;
 
@@ -12,7 +14,9 @@ use serde_json::{Value, json};
 
 pub use events::{Cue, cues};
 pub use failure::Failure;
-pub use runtime::serve;
+pub use logs::json_logs;
+pub use resources::{custom_resource, removal};
+pub use runtime::{serve, serve_alone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
@@ -22,6 +26,8 @@ pub enum Function {
     Trigger,
     Sweeper,
     Probe,
+    CustomResource,
+    Removal,
 }
 
 impl FromStr for Function {
@@ -36,6 +42,8 @@ impl FromStr for Function {
             "trigger" => Function::Trigger,
             "sweeper" => Function::Sweeper,
             "probe" => Function::Probe,
+            "custom-resource" => Function::CustomResource,
+            "removal" => Function::Removal,
             _ => return Err(format!("no function is named {name}")),
         })
     }
@@ -49,6 +57,8 @@ pub async fn handle(function: Function, engine: &Engine, event: Value) -> Result
         Function::Trigger => Box::pin(trigger(engine, event)).await,
         Function::Sweeper => Box::pin(sweep(engine, event)).await,
         Function::Probe => Box::pin(probe(engine, event)).await,
+        Function::CustomResource => Box::pin(custom_resource(engine, event)).await,
+        Function::Removal => Box::pin(removal(engine, event)).await,
     }
 }
 

@@ -29,6 +29,20 @@ pub(crate) struct Announcement {
     pub event: Option<(&'static str, Value)>,
 }
 
+fn metric_of(detail_type: &str, detail: &Value) -> &'static str {
+    match (detail_type, detail["outcome"].as_str()) {
+        ("Rollout Started", _) => "RolloutsStarted",
+        ("Rollout Waiting", _) => "RolloutsWaiting",
+        (_, Some("succeeded")) => "RolloutsSucceeded",
+        (_, Some("aborted")) => "RolloutsAborted",
+        _ => "RolloutsFailed",
+    }
+}
+
+fn count(group: &str, metric: &str) {
+    tracing::info!(target: "metrics", group, metric, value = 1);
+}
+
 impl Engine {
     pub(crate) async fn alert(&self, group: &str, occasion: &str, text: String) -> Result<()> {
         self.announce(group, occasion, Announcement { alert: Some(text), event: None }).await
@@ -52,14 +66,16 @@ impl Engine {
         }
         if let Some((detail_type, detail)) = announcement.event {
             self.put_event(detail_type, &detail).await?;
+            count(group, metric_of(detail_type, &detail));
         }
         if let Some(text) = announcement.alert {
-            tracing::warn!(alert = text);
+            tracing::warn!(group, alert = text);
             // A subject is one line of fewer than 100 characters.
             let subject: String =
                 format!("changeover: {group}").chars().filter(|c| !c.is_control()).take(99).collect();
             let request = self.clients.sns().publish().topic_arn(&self.stack.alert_topic);
             request.subject(subject).message(text).send().await.during("Publish")?;
+            count(group, "Alerts");
         }
         self.save(&mut slot, &Announced { claimed: now, sent: true }).await
     }

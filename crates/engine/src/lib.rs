@@ -7,6 +7,7 @@
 mod announce;
 pub mod aws;
 mod clients;
+pub mod deployment;
 pub mod drain;
 mod error;
 mod hooks;
@@ -36,6 +37,7 @@ pub struct Engine {
     pub stack: Stack,
     pub clients: clients::Clients,
     network: Arc<dyn Network>,
+    courier: Arc<dyn deployment::Courier>,
     clock: SharedTimeSource,
     sleeper: SharedAsyncSleep,
     /// Task definitions never change, so they are read once.
@@ -48,10 +50,16 @@ impl Engine {
             stack,
             clients: clients::Clients::new(config),
             network,
+            courier: Arc::new(deployment::Https),
             clock: config.time_source().unwrap_or_default(),
             sleeper: config.sleep_impl().unwrap_or_else(|| SharedAsyncSleep::new(TokioSleep::new())),
             definitions: Mutex::default(),
         }
+    }
+
+    /// Has custom resources' answers delivered some other way than over the network.
+    pub fn with_courier(self, courier: Arc<dyn deployment::Courier>) -> Engine {
+        Engine { courier, ..self }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -8,6 +8,8 @@ pub struct Stack {
     pub rollout_machine: String,
     pub retype_machine: String,
     pub timer_machine: String,
+    pub wait_machine: String,
+    pub removal_machine: String,
     pub hook_topic: String,
     /// The role with which Auto Scaling publishes to the hook topic.
     pub hook_role: String,
@@ -35,6 +37,8 @@ impl Stack {
             rollout_machine: get("RolloutMachine")?,
             retype_machine: get("RetypeMachine")?,
             timer_machine: get("TimerMachine")?,
+            wait_machine: get("WaitMachine")?,
+            removal_machine: get("RemovalMachine")?,
             hook_topic: get("HookTopic")?,
             hook_role: get("HookRole")?,
             alert_topic: get("AlertTopic")?,

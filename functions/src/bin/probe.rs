@@ -1,5 +1,5 @@
 //! Checks instances' ports from inside their VPC.
 
 fn main() -> Result<(), lambda_runtime::Error> {
-    changeover_functions::serve(changeover_functions::probe)
+    changeover_functions::serve_alone(changeover_functions::probe)
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, anyhow};
 use aws_config::identity::IdentityCache;
@@ -11,9 +11,11 @@ use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use changeover_engine::deployment::Courier;
 use changeover_engine::{Engine, Network};
 use changeover_functions::Function;
 use changeover_sim::api::REGION;
+use changeover_sim::time::Moment;
 use changeover_sim::{Code, Connection, Failure, Stack};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, LocalBoxFuture};
@@ -25,7 +27,8 @@ use crate::commands;
 pub struct Handlers {
     functions: Vec<Rc<Deployed>>,
     /// What a person at a terminal uses.
-    operator: Rc<Engine>,
+    pub operator: Rc<Engine>,
+    pub answers: Arc<Answers>,
 }
 
 struct Deployed {
@@ -38,10 +41,12 @@ impl Handlers {
     pub fn new(stack: &Stack, connection: &Connection) -> anyhow::Result<Self> {
         let config = sdk_config(connection);
         let network = Arc::new(Ports(connection.clone()));
+        let answers = Arc::new(Answers { connection: connection.clone(), sent: Mutex::default() });
         let engine = |functions: &[changeover_sim::stack::Function]| -> anyhow::Result<Engine> {
             let variable =
                 |name: &str| functions.iter().find_map(|function| function.environment.get(name).cloned());
-            Ok(Engine::new(&config, changeover_engine::Stack::from_env(variable)?, network.clone()))
+            let engine = Engine::new(&config, changeover_engine::Stack::from_env(variable)?, network.clone());
+            Ok(engine.with_courier(answers.clone()))
         };
         let deploy = |declared: &changeover_sim::stack::Function| {
             let binary = declared.binary.clone();
@@ -53,6 +58,7 @@ impl Handlers {
         Ok(Self {
             functions: stack.functions.iter().map(deploy).collect::<Result<_, _>>()?,
             operator: Rc::new(engine(&stack.functions)?),
+            answers,
         })
     }
 }
@@ -89,6 +95,26 @@ fn sdk_config(connection: &Connection) -> SdkConfig {
         .time_source(connection.clone())
         .sleep_impl(connection.clone())
         .build()
+}
+
+/// Keeps what custom resources answer, so that a simulation dials nothing.
+pub struct Answers {
+    connection: Connection,
+    sent: Mutex<Vec<(Moment, String)>>,
+}
+
+impl Answers {
+    /// Each answer's time and body.
+    pub fn sent(&self) -> Vec<(Moment, String)> {
+        self.sent.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Courier for Answers {
+    fn put(&self, _url: &str, body: String) -> BoxFuture<'_, Result<(), String>> {
+        self.sent.lock().unwrap_or_else(PoisonError::into_inner).push((self.connection.moment(), body));
+        async { Ok(()) }.boxed()
+    }
 }
 
 struct Ports(Connection);

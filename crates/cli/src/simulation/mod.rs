@@ -2,7 +2,7 @@
 
 mod deployment;
 pub mod forward;
-mod handlers;
+pub mod handlers;
 pub mod logs;
 pub mod summary;
 

@@ -17,6 +17,12 @@ impl Cloud {
     pub(super) fn describe_stacks(&self, input: &Input) -> Result<Value, ApiError> {
         let name = input.str("StackName");
         input.finish()?;
+        if let Some((id, status)) = name.and_then(|id| self.stack.neighbours.get_key_value(id)) {
+            let name = id.split('/').nth(1);
+            let stack =
+                json!({ "StackId": id, "StackName": name, "StackStatus": status, "CreationTime": START });
+            return Ok(json!({ "Stacks": [stack] }));
+        }
         let outputs =
             self.stack.outputs.iter().map(|(key, value)| json!({ "OutputKey": key, "OutputValue": value }));
         let stack = json!({

@@ -96,14 +96,25 @@ impl Cloud {
         };
         let arn = match call.service {
             Service::DynamoDb => text("TableName").map(|name| named("dynamodb", "table/", name)),
-            Service::Lambda => text("FunctionName").map(|name| named("lambda", "function:", name)),
+            Service::Lambda => {
+                let name = text("FunctionName").unwrap_or_default();
+                let tags = self.stack.function(name).map(|index| self.stack.functions[index].tags.clone());
+                return vec![Resource {
+                    arn: named("lambda", "function:", name),
+                    tags: tags.unwrap_or_default(),
+                }];
+            }
             Service::Sns => text("TopicArn").map(str::to_owned),
             Service::EventBridge => Some(named("events", "event-bus/", "default")),
             Service::StepFunctions => text("stateMachineArn")
                 .or(text("executionArn"))
                 .or_else(|| self.machine_of_token(text("taskToken")?))
                 .map(str::to_owned),
-            Service::CloudFormation if call.operation == "DescribeStacks" => Some(stack_id()),
+            Service::CloudFormation if call.operation == "DescribeStacks" => Some(
+                text("StackName")
+                    .filter(|name| name.starts_with("arn:"))
+                    .map_or_else(stack_id, str::to_owned),
+            ),
             service => return self.fleet.resources(service, &call.operation, &call.input),
         };
         arn.map(untagged).into_iter().collect()
@@ -131,6 +142,11 @@ fn request_context(call: &Call) -> Context {
             format!("aws:requesttag/{}", tag["Key"].as_str().unwrap_or_default().to_lowercase()),
             &tag["Value"],
         );
+    }
+    if call.service == Service::Ecs {
+        let cluster =
+            call.input["cluster"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or("default");
+        add("ecs:cluster".to_owned(), &format!("arn:aws:ecs:{REGION}:{ACCOUNT}:cluster/{cluster}").into());
     }
     for entry in list("Entries") {
         add("events:source".to_owned(), &entry["Source"]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::resolve::{Identity, Template, substitute};
 use super::{Function, Machine, Role, Stack, StackError, Table, items, text, triggers};
@@ -139,11 +139,13 @@ fn function(resource: &Resource, role: String) -> Result<Function, String> {
     };
     let queueing = &properties["EventInvokeConfig"];
     let variables = properties["Environment"]["Variables"].as_object().into_iter().flatten();
+    let tags = properties["Tags"].as_object().into_iter().flatten();
     Ok(Function {
         binary: resource.binary.clone().unwrap_or_else(|| resource.id.clone()),
         environment: variables.map(|(name, value)| (name.clone(), text(value))).collect(),
         name: resource.identity.name.clone(),
         arn: resource.identity.arn.clone(),
+        tags: tags.map(|(key, value)| (key.clone(), text(value))).collect(),
         role,
         timeout: Duration::from_secs(number(&properties["Timeout"], 3)?),
         memory_mb: number(&properties["MemorySize"], 128)?,
@@ -173,7 +175,14 @@ fn role(resource: &Resource, all: &[Resource]) -> Result<Role, String> {
     let listed = [&resource.properties["Policies"], &resource.properties["ManagedPolicyArns"]];
     let listed: Vec<_> = listed.into_iter().flat_map(items).collect();
     for policy in listed.iter().filter(|policy| policy.is_object()) {
-        role.attach(policy.get("PolicyDocument").unwrap_or(policy))?;
+        role.attach(&resource.id, policy.get("PolicyDocument").unwrap_or(policy))?;
+    }
+    // SAM adds the right to reach a failure destination.
+    let on_failure = &resource.properties["EventInvokeConfig"]["DestinationConfig"]["OnFailure"];
+    if on_failure["Type"] == "SQS" {
+        let statement =
+            json!({ "Effect": "Allow", "Action": "sqs:SendMessage", "Resource": on_failure["Destination"] });
+        role.attach(&resource.id, &json!({ "Statement": statement }))?;
     }
     for policy in
         all.iter().filter(|other| other.kind.starts_with("AWS::IAM::") && other.kind.ends_with("Policy"))
@@ -183,7 +192,7 @@ fn role(resource: &Resource, all: &[Resource]) -> Result<Role, String> {
         if holders.any(|name| *name == resource.identity.name)
             || listed.iter().any(|arn| **arn == policy.identity.arn)
         {
-            role.attach(&policy.properties["PolicyDocument"])?;
+            role.attach(&policy.id, &policy.properties["PolicyDocument"])?;
         }
     }
     Ok(role)

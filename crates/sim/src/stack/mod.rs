@@ -33,6 +33,8 @@ pub struct Stack {
     /// By logical id.
     pub roles: BTreeMap<String, Role>,
     pub outputs: BTreeMap<String, String>,
+    /// The status of each other CloudFormation stack in the account, by its id.
+    pub neighbours: BTreeMap<String, String>,
     pub(crate) machines: Vec<Machine>,
     pub(crate) tables: Vec<Table>,
     /// ARNs by logical id.
@@ -47,6 +49,7 @@ pub struct Function {
     pub environment: BTreeMap<String, String>,
     pub(crate) name: String,
     pub(crate) arn: String,
+    pub(crate) tags: BTreeMap<String, String>,
     pub(crate) role: String,
     pub(crate) timeout: Duration,
     pub(crate) memory_mb: u64,

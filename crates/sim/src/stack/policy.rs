@@ -17,6 +17,8 @@ pub struct Role {
 
 #[derive(Debug, Clone)]
 struct Statement {
+    /// The logical id of the resource that declares it.
+    policy: String,
     allows: bool,
     action_names: Vec<String>,
     actions: Vec<WildMatch>,
@@ -49,10 +51,10 @@ enum Quantifier {
 }
 
 impl Role {
-    pub(super) fn attach(&mut self, document: &Value) -> Result<(), String> {
+    pub(super) fn attach(&mut self, policy: &str, document: &Value) -> Result<(), String> {
         let statements = document.get("Statement").ok_or_else(|| format!("{document} is not a policy"))?;
         for statement in items(statements) {
-            self.statements.push(Statement::parse(statement)?);
+            self.statements.push(Statement::parse(policy, statement)?);
         }
         Ok(())
     }
@@ -64,14 +66,15 @@ impl Role {
         applying.peek().is_some() && applying.all(|statement| statement.allows)
     }
 
-    /// Every action that some statement allows, as the template spells it.
-    pub fn granted(&self) -> impl Iterator<Item = &str> {
-        self.statements.iter().filter(|it| it.allows).flat_map(|it| &it.action_names).map(String::as_str)
+    /// Every action that some statement allows, as the template spells it, after its policy's logical id.
+    pub fn granted(&self) -> impl Iterator<Item = (&str, &str)> {
+        let allowing = self.statements.iter().filter(|it| it.allows);
+        allowing.flat_map(|it| it.action_names.iter().map(|action| (it.policy.as_str(), action.as_str())))
     }
 }
 
 impl Statement {
-    fn parse(statement: &Value) -> Result<Self, String> {
+    fn parse(policy: &str, statement: &Value) -> Result<Self, String> {
         let mut keys = statement.as_object().into_iter().flat_map(|fields| fields.keys());
         if let Some(key) =
             keys.find(|key| !["Sid", "Effect", "Action", "Resource", "Condition"].contains(&&***key))
@@ -86,6 +89,7 @@ impl Statement {
         }
         let action_names: Vec<_> = items(&statement["Action"]).iter().map(text).collect();
         Ok(Self {
+            policy: policy.to_owned(),
             allows: statement["Effect"] == "Allow",
             actions: action_names.iter().map(|name| WildMatch::new(&name.to_ascii_lowercase())).collect(),
             action_names,
@@ -155,7 +159,7 @@ mod tests {
 
     fn role(statements: Value) -> Role {
         let mut role = Role::default();
-        role.attach(&json!({ "Statement": statements })).unwrap();
+        role.attach("Policy", &json!({ "Statement": statements })).unwrap();
         role
     }
 

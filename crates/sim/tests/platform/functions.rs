@@ -7,7 +7,7 @@ fn a_template_gives_its_functions_their_environment() {
         json!({ "TABLE": "changeover-Table", "MACHINE": "changeover-RolloutMachine in us-east-1" });
     assert_eq!(json!(stack.functions[0].environment), environment);
     assert_eq!(stack.outputs["Table"], "changeover-Table");
-    assert!(stack.roles["WorkerRole"].granted().any(|action| action == "sns:Publish"));
+    assert!(stack.roles["WorkerRole"].granted().any(|(_, action)| action == "sns:Publish"));
 }
 
 #[test]

@@ -1,0 +1,12 @@
+//! What a deployment tool needs: whether a change has reached a group, and removing changeover.
+
+mod answer;
+mod removal;
+mod resource;
+mod standing;
+mod vigil;
+
+pub use answer::{Courier, Https};
+pub use resource::{Kind, Pending, Request};
+pub use standing::{Standing, State};
+pub use vigil::Vigil;

@@ -1,0 +1,24 @@
+//! The custom resources' events: a request from CloudFormation, or the same one back from its wait.
+
+use changeover_engine::Engine;
+use changeover_engine::deployment::Kind;
+use serde_json::{Value, from_value, json};
+
+use crate::Failure;
+
+pub async fn custom_resource(engine: &Engine, event: Value) -> Result<Value, Failure> {
+    handle(Kind::Rollout, engine, event).await
+}
+
+/// A function of its own, so that the right to wait for a rollout is no right to remove the hooks.
+pub async fn removal(engine: &Engine, event: Value) -> Result<Value, Failure> {
+    handle(Kind::Removal, engine, event).await
+}
+
+async fn handle(kind: Kind, engine: &Engine, mut event: Value) -> Result<Value, Failure> {
+    if let Some(pending) = event.get_mut("pending") {
+        return Ok(json!(engine.look_at_request(kind, from_value(pending.take())?).await?));
+    }
+    engine.take_request(kind, from_value(event)?).await?;
+    Ok(json!("handled"))
+}
