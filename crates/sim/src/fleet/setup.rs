@@ -121,7 +121,10 @@ impl Fleet {
         for (index, layout) in starting.into_iter().enumerate() {
             let origins = if layout.outdated { &earlier } else { &current };
             let zone = layout.zone.map_or(index % spec.zones as usize, |zone| zone as usize - 1);
-            let member = self.add_member(id, origins[index % origins.len()].clone(), zone);
+            let weighed =
+                layout.weight.and_then(|weight| origins.iter().find(|it| it.weight == Some(weight)));
+            let member =
+                self.add_member(id, weighed.unwrap_or(&origins[index % origins.len()]).clone(), zone);
             let instance = &mut self.instances[member];
             instance.room.cpu = layout.cpu.unwrap_or(spec.cpu);
             instance.room.memory = layout.memory.unwrap_or(spec.memory);

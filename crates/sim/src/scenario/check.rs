@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Flaw, Group, MAX_INSTANCES, MAX_TASKS, Scenario, ScenarioError, Service};
+use super::{Action, Faults, Flaw, Group, MAX_INSTANCES, MAX_TASKS, Scenario, ScenarioError, Service};
 use crate::expect::comparison;
 use crate::fleet::InstanceType;
 use crate::time::SECOND;
@@ -89,7 +89,7 @@ impl Scenario {
     }
 
     fn check_faults(&self) -> Checked {
-        let faults = serde_json::to_value(self.faults).unwrap_or_default();
+        let faults = serde_json::to_value(Faults { until: None, ..self.faults }).unwrap_or_default();
         faults.as_object().into_iter().flatten().try_for_each(|(key, value)| {
             let is_probability = value.as_f64().is_some_and(|value| (0.0..=1.0).contains(&value));
             Place("faults".to_owned()).require(
@@ -145,6 +145,8 @@ fn check_group(place: &Place, group: &Group) -> Checked {
         place.require(is_timeout, "timeout", "a hook's timeout is from 30s to 2h")
     })?;
     each(&format!("{}.instance", place.0), &group.instances, |place, instance| {
+        let is_weight = instance.weight.is_none_or(|weight| group.weights.contains(&weight));
+        place.require(is_weight, "weight", "weight is one of the group's weights")?;
         let is_zone = instance.zone.is_none_or(|zone| (1..=group.zones).contains(&zone));
         place.require(is_zone, "zone", format!("zone is from 1 to {}", group.zones))
     })

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Period, Tags, is_default, number, period};
+use crate::fleet::InstanceType;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -82,12 +83,29 @@ impl Group {
         instance
     }
 
+    /// The capacity units of the instance that is launched after `index` others.
+    pub fn weight_of(&self, index: usize) -> u32 {
+        let in_turn = self.weights.get(index % self.weights.len().max(1)).copied();
+        self.instances.get(index).and_then(|instance| instance.weight).or(in_turn).unwrap_or(1)
+    }
+
+    /// How many tasks in the awsvpc network mode fit on the smallest of its instances.
+    pub fn awsvpc_tasks(&self) -> u32 {
+        let named = self.instance_type.as_deref().filter(|_| self.weights.is_empty());
+        InstanceType::or_usual(named.unwrap_or_default()).awsvpc_tasks(self.trunking)
+    }
+
+    /// Whether the simulator knows this instance type, and so its network interfaces.
+    pub fn knows_type(name: &str) -> bool {
+        InstanceType::named(name).is_some()
+    }
+
     /// Enough instances to fill the desired capacity, beside those in standby.
     pub(crate) fn starting_count(&self) -> u32 {
         let (mut count, mut units) = (0, 0);
         while units < self.desired || count < self.standby || (count as usize) < self.instances.len() {
             if !self.starting_instance(count).standby {
-                units += self.weights.get(count as usize % self.weights.len().max(1)).unwrap_or(&1);
+                units += self.weight_of(count as usize);
             }
             count += 1;
         }
@@ -100,6 +118,8 @@ impl Group {
 pub struct StartingInstance {
     /// Counted from 1.
     pub zone: Option<u32>,
+    /// One of the group's weights.
+    pub weight: Option<u32>,
     pub cpu: Option<u32>,
     pub memory: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]

@@ -181,6 +181,13 @@ pub struct Script {
     pub last_on: Vec<String>,
 }
 
+impl Script {
+    /// One that passes on every instance that is ready.
+    pub fn new(name: impl Into<String>) -> Self {
+        with_defaults(json!({ "name": name.into() }))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Alarm {
@@ -215,6 +222,9 @@ pub struct Faults {
     pub lose_event: f64,
     pub repeat_event: f64,
     pub delay_event: f64,
+    /// When the faults end. Without it they last for the whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Period>,
 }
 
 /// How the account is set up, and behaviour of AWS that its documentation leaves open.
