@@ -2,4 +2,6 @@
 
 mod account;
 pub mod commands;
+mod screen;
 pub mod simulation;
+mod survey;

@@ -48,6 +48,27 @@ impl Error {
         is_throttle(self.code())
     }
 
+    /// Whether the caller lacks a permission.
+    pub fn is_denied(&self) -> bool {
+        let code = self.code();
+        code.starts_with("AccessDenied") || matches!(code, "UnauthorizedOperation" | "AuthorizationError")
+    }
+
+    /// Whether the caller's credentials are wrong or have expired.
+    pub fn is_unrecognised(&self) -> bool {
+        let codes = [
+            "AuthFailure",
+            "ExpiredToken",
+            "ExpiredTokenException",
+            "InvalidClientTokenId",
+            "InvalidSignatureException",
+            "RequestExpired",
+            "SignatureDoesNotMatch",
+            "UnrecognizedClientException",
+        ];
+        codes.contains(&self.code())
+    }
+
     /// A reply that AWS counts as a success, but that does not hold what was asked for.
     pub(crate) fn reply(operation: &'static str, message: impl Into<String>) -> Error {
         Error::Aws { operation, code: String::new(), message: message.into(), transient: true }

@@ -2,68 +2,161 @@
 
 mod control;
 mod demo;
+mod doctor;
+mod follow;
+mod history;
 mod import;
+mod names;
+mod plan;
 mod settings;
 mod simulate;
+mod start;
+mod status;
+mod wait;
+mod why;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use changeover_engine::Engine;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use self::control::Control;
-use crate::account::Account;
+use self::start::Start;
+use crate::account::{self, Account};
+use crate::screen::say;
 
 /// Replaces EC2 instances without dropping work
 #[derive(Parser)]
-#[command(name = "changeover", version)]
+#[command(name = "changeover", version, max_term_width = 100)]
+#[command(after_help = "Wherever a GROUP is asked for, set:NAME names a set of plain instances.")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    account: Account,
+    account: account::Options,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Aws(AwsCommand),
     /// Watch a simulated ECS cluster get a new launch configuration. Needs no AWS account
     Demo(demo::Args),
     /// Run a scenario file against the simulated cloud
     Simulate(simulate::Args),
     /// Print the tags that equal another tool's rolling settings
     Import(import::Args),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+}
+
+/// The commands that need an account.
+#[derive(Subcommand)]
+enum AwsCommand {
+    /// Show what a rollout would do, and change nothing
+    ///
+    /// The exit status is 0 if there is nothing to replace, 2 if there is, and 1 for an error.
+    Plan(plan::Args),
+    /// Find what would go wrong, each with its fix
+    ///
+    /// The exit status is 0 if there is no problem, 2 if there is one, and 1 for an error.
+    Doctor(doctor::Args),
+    /// Show a group's rollout, instances and tasks, or list the groups
+    Status(status::Args),
+    /// Say what is being waited for, and what to do about it
+    Why(why::Args),
+    /// List a group's rollouts, and who steered them
+    History(history::Args),
+    /// Wait until a group runs what it would launch now
+    ///
+    /// The exit status is 0 when done, 3 if the rollout failed, 4 if it is blocked, 5 if it awaits
+    /// approval, 6 if another change superseded it, 7 at the timeout, and 1 for an error.
+    Wait(wait::Args),
+    #[command(flatten)]
+    Start(Start),
     #[command(flatten)]
     Control(Control),
 }
 
 impl Cli {
+    /// The error is the status to exit with, once help or a complaint has been printed.
+    pub fn from_arguments() -> Result<Cli, ExitCode> {
+        Cli::try_parse().map_err(|error| {
+            _ = error.print();
+            // For these commands 2, the usual status of a mistyped flag, is a result.
+            let has_results = || {
+                let typed = Cli::command().ignore_errors(true).try_get_matches();
+                typed.is_ok_and(|typed| {
+                    matches!(typed.subcommand_name(), Some("plan" | "doctor" | "rehearse"))
+                })
+            };
+            match error.use_stderr() {
+                false => ExitCode::SUCCESS,
+                true if has_results() => ExitCode::FAILURE,
+                true => ExitCode::from(2),
+            }
+        })
+    }
+
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Demo(args) => demo::run(args),
             Command::Simulate(args) => simulate::run(args),
             Command::Import(args) => import::run(args),
-            Command::Control(control) => {
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "changeover", &mut script);
+                io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+            Command::Aws(command) => {
                 tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                    // An instance that signals has no right to read the stack.
-                    let engine = match control {
-                        Control::Signal { .. } => self.account.bare_engine().await,
-                        _ => self.account.engine().await?,
-                    };
-                    println!("{}", Box::pin(control.run(&engine)).await?);
-                    Ok(ExitCode::SUCCESS)
+                    let mut account = Account::open(&self.account).await?;
+                    match Box::pin(command.run(&mut account)).await {
+                        Err(error) => Err(account.explain(error).await),
+                        status => status,
+                    }
                 })
             }
         }
     }
 }
 
-/// Runs a scenario's command line, and returns what it would print.
+impl AwsCommand {
+    async fn run(self, account: &mut Account) -> anyhow::Result<ExitCode> {
+        match self {
+            AwsCommand::Plan(args) => plan::run(args, account.require_stack().await?).await,
+            AwsCommand::Doctor(args) => doctor::run(args, account).await,
+            AwsCommand::Status(args) => status::run(args, account.require_stack().await?).await,
+            AwsCommand::Why(args) => why::run(args, account.require_stack().await?).await,
+            AwsCommand::History(args) => history::run(args, account.require_stack().await?).await,
+            AwsCommand::Wait(args) => wait::run(args, account.require_stack().await?).await,
+            AwsCommand::Start(start) => start.run(account.require_stack().await?).await,
+            AwsCommand::Control(control) => {
+                // An instance that signals has no right to read the stack.
+                if !matches!(control, Control::Signal { .. }) {
+                    account.require_stack().await?;
+                }
+                say(&control.run(&account.engine).await?)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+/// Runs a scenario's command line, and returns what it would print. It neither asks nor follows.
 pub async fn run_line(line: &str, engine: &Engine) -> anyhow::Result<String> {
     let words = shlex::split(line).context("a quote is not closed")?;
     let arguments = words.iter().map(String::as_str).skip_while(|word| *word == "changeover");
     match Cli::try_parse_from(["changeover"].into_iter().chain(arguments))?.command {
-        Command::Control(control) => Box::pin(control.run(engine)).await,
+        Command::Aws(AwsCommand::Control(control)) => Box::pin(control.run(engine)).await,
+        Command::Aws(AwsCommand::Start(start)) => {
+            let rollout = Box::pin(start.begin(engine)).await?;
+            Ok(format!("{}\n{}", start.announcement(&rollout), engine.execution_arn(&rollout)))
+        }
         _ => bail!("a scenario can only run the commands that steer a rollout or a drain"),
     }
 }

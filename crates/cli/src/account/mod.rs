@@ -1,0 +1,95 @@
+//! Reaching the changeover stack in a real account.
+
+mod clock;
+mod trouble;
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use changeover_engine::{During, Engine, Stack, Tcp, Unless};
+
+use self::clock::AwsClock;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Account")]
+pub struct Options {
+    /// The AWS profile to use
+    #[arg(long, global = true)]
+    profile: Option<String>,
+    /// The AWS region to use
+    #[arg(long, global = true)]
+    region: Option<String>,
+    /// The name of changeover's CloudFormation stack
+    #[arg(long, global = true, env = "CHANGEOVER_STACK", default_value = "changeover")]
+    stack: String,
+}
+
+/// One region of one account.
+pub struct Account {
+    /// It knows the stack once [`Account::find_stack`] has found that.
+    pub engine: Engine,
+    pub stack_name: String,
+    pub region: String,
+    config: SdkConfig,
+    clock: AwsClock,
+}
+
+impl Account {
+    pub async fn open(options: &Options) -> anyhow::Result<Account> {
+        let clock = AwsClock::default();
+        let mut loader = aws_config::from_env().time_source(clock.clone());
+        if let Some(profile) = &options.profile {
+            loader = loader.profile_name(profile.trim());
+        }
+        if let Some(region) = &options.region {
+            loader = loader.region(Region::new(region.trim().to_lowercase()));
+        }
+        let mut config = loader.load().await;
+        let Some(region) = config.region().cloned() else {
+            bail!("no AWS region is set. Pass --region, set AWS_REGION, or give the profile a region");
+        };
+        // The SDK lets keys in the environment win over a profile that was asked for, which would mean
+        // acting on the wrong account. The AWS CLI does not, and neither does changeover.
+        if let Some(profile) = &options.profile {
+            let provider = ProfileFileCredentialsProvider::builder()
+                .configure(&ProviderConfig::without_region().with_region(Some(region.clone())))
+                .profile_name(profile.trim());
+            let provider = SharedCredentialsProvider::new(provider.build());
+            config = config.into_builder().credentials_provider(provider).build();
+        }
+        let engine = Engine::new(&config, Stack::default(), Arc::new(Tcp));
+        let stack_name = options.stack.trim().to_owned();
+        Ok(Account { engine, stack_name, region: region.to_string(), config, clock })
+    }
+
+    /// Returns the stack's status, or None if it is not deployed here.
+    pub async fn find_stack(&mut self) -> anyhow::Result<Option<String>> {
+        let request = self.engine.clients.cloudformation().describe_stacks().stack_name(&self.stack_name);
+        let reply = request.customize().interceptor(self.clock.clone()).send().await;
+        let Some(reply) = reply.during("DescribeStacks").unless(|error| error.says("does not exist"))? else {
+            return Ok(None);
+        };
+        let stack = reply.stacks().first().context("DescribeStacks gave no stack")?;
+        let status = stack.stack_status().map(ToString::to_string).unwrap_or_default();
+        let output = |name: &str| {
+            stack.outputs().iter().find(|output| output.output_key() == Some(name))?.output_value.clone()
+        };
+        self.engine.stack = Stack::from_outputs(output)
+            .with_context(|| format!("cannot use stack {}, which is {status}", self.stack_name))?;
+        Ok(Some(status))
+    }
+
+    pub async fn require_stack(&mut self) -> anyhow::Result<&Engine> {
+        if self.find_stack().await?.is_none() {
+            let Account { stack_name, region, .. } = self;
+            bail!("there is no stack named {stack_name} in {region}. {DEPLOY}");
+        }
+        Ok(&self.engine)
+    }
+}
+
+pub const DEPLOY: &str = "Deploy changeover there, or pass --region or --stack.";

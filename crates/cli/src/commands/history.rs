@@ -1,0 +1,127 @@
+//! `changeover history`: a group's rollouts, and who steered them.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use changeover_core::rollout::{Order, Outcome, Rollout, Verb};
+use changeover_core::time::show;
+use changeover_engine::Engine;
+use console::style;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::names;
+use super::status::Phase;
+use crate::screen::{Format, Page, Show, brief, sentence};
+use crate::survey::past_rollouts;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = names::group)]
+    group: String,
+    /// The most rollouts to show, newest first
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct History {
+    group: String,
+    rollouts: Vec<Entry>,
+    /// How many the limit left out.
+    older: usize,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    id: String,
+    /// None while it runs.
+    outcome: Option<Outcome>,
+    #[serde(skip)]
+    phase: Phase,
+    reason: String,
+    by: String,
+    started: Timestamp,
+    ended: Option<Timestamp>,
+    from: Option<String>,
+    to: Option<String>,
+    replaced: u32,
+    settings: BTreeMap<String, String>,
+    orders: Vec<Order>,
+    execution: String,
+}
+
+pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
+    let mut rollouts = past_rollouts(engine, &args.group).await?;
+    let latest = engine.load::<Rollout>(&args.group).await?.value;
+    if let Some(latest) = latest.filter(|latest| rollouts.iter().all(|past| past.id != latest.id)) {
+        rollouts.insert(0, latest);
+    }
+    // A group that has been deleted still has its history.
+    if rollouts.is_empty() {
+        engine.existing_group(&args.group).await?;
+    }
+    let older = rollouts.len().saturating_sub(args.limit as usize);
+    rollouts.truncate(args.limit as usize);
+    let entries = rollouts.iter().map(|rollout| entry(engine, rollout)).collect();
+    args.format.print(&History { group: args.group, rollouts: entries, older })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn entry(engine: &Engine, rollout: &Rollout) -> Entry {
+    Entry {
+        id: rollout.id.clone(),
+        outcome: rollout.outcome(),
+        phase: Phase::of(rollout),
+        reason: rollout.ending().map_or(&rollout.status, |ending| &ending.reason).clone(),
+        by: rollout.request.by.clone(),
+        started: rollout.started,
+        ended: rollout.ended,
+        from: rollout.previous.as_ref().map(ToString::to_string),
+        to: rollout.tried.last().or(rollout.target.as_ref()).map(ToString::to_string),
+        replaced: rollout.replaced,
+        settings: rollout.request.overrides.clone(),
+        orders: rollout.orders.clone(),
+        execution: engine.execution_arn(rollout),
+    }
+}
+
+impl Show for History {
+    fn show(&self, page: &mut Page) {
+        if self.rollouts.is_empty() {
+            page.text(&format!("{} has had no rollout.", self.group));
+        }
+        for entry in &self.rollouts {
+            let took =
+                entry.ended.map(|ended| format!("took {}", brief(ended.duration_since(entry.started))));
+            let started = style(show(entry.started)).bold();
+            page.gap();
+            page.row(format_args!("{started}  {}  {}", entry.phase.badge(), took.unwrap_or_default()));
+            page.hang("  ", &sentence(&entry.reason));
+            let flags = entry.settings.iter().map(|(name, value)| format!("--{name} {value}"));
+            let flags = Some(flags.collect::<Vec<_>>().join(" ")).filter(|flags| !flags.is_empty());
+            let by = Some(entry.by.clone());
+            for (label, text) in
+                [("  From", &entry.from), ("  To", &entry.to), ("  With", &flags), ("  By", &by)]
+            {
+                text.iter().for_each(|text| page.field(label, text));
+            }
+            for Order { verb, by, at, .. } in &entry.orders {
+                let label = match verb {
+                    Verb::Pause => "  Paused",
+                    Verb::Resume => "  Resumed",
+                    Verb::Approve => "  Approved",
+                    Verb::Abort => "  Aborted",
+                    Verb::Rollback => "  Rollback",
+                };
+                page.field(label, &format!("by {by} at {}", show(*at)));
+            }
+        }
+        if self.older > 0 {
+            page.gap();
+            page.text(&format!("{} more. Raise --limit to see them.", self.older));
+        }
+    }
+}
