@@ -1,18 +1,20 @@
 //! Reaching the changeover stack in a real account.
 
 mod clock;
+mod credentials;
 mod trouble;
 
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use aws_config::Region;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
-use aws_config::{Region, SdkConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
 use changeover_engine::{During, Engine, Stack, Tcp, Unless};
 
 use self::clock::AwsClock;
+use self::credentials::Witness;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Account")]
@@ -34,7 +36,8 @@ pub struct Account {
     pub engine: Engine,
     pub stack_name: String,
     pub region: String,
-    config: SdkConfig,
+    profile: Option<String>,
+    credentials: Witness,
     clock: AwsClock,
 }
 
@@ -48,22 +51,33 @@ impl Account {
         if let Some(region) = &options.region {
             loader = loader.region(Region::new(region.trim().to_lowercase()));
         }
-        let mut config = loader.load().await;
+        let config = loader.load().await;
         let Some(region) = config.region().cloned() else {
             bail!("no AWS region is set. Pass --region, set AWS_REGION, or give the profile a region");
         };
         // The SDK lets keys in the environment win over a profile that was asked for, which would mean
         // acting on the wrong account. The AWS CLI does not, and neither does changeover.
-        if let Some(profile) = &options.profile {
-            let provider = ProfileFileCredentialsProvider::builder()
-                .configure(&ProviderConfig::without_region().with_region(Some(region.clone())))
-                .profile_name(profile.trim());
-            let provider = SharedCredentialsProvider::new(provider.build());
-            config = config.into_builder().credentials_provider(provider).build();
-        }
+        let credentials = Witness::of(match &options.profile {
+            Some(profile) => {
+                let provider = ProfileFileCredentialsProvider::builder()
+                    .configure(&ProviderConfig::without_region().with_region(Some(region.clone())))
+                    .profile_name(profile.trim());
+                SharedCredentialsProvider::new(provider.build())
+            }
+            None => config.credentials_provider().context("the AWS SDK gave no source of credentials")?,
+        });
+        let provider = SharedCredentialsProvider::new(credentials.clone());
+        let config = config.into_builder().credentials_provider(provider).build();
         let engine = Engine::new(&config, Stack::default(), Arc::new(Tcp));
         let stack_name = options.stack.trim().to_owned();
-        Ok(Account { engine, stack_name, region: region.to_string(), config, clock })
+        Ok(Account {
+            engine,
+            stack_name,
+            region: region.to_string(),
+            profile: options.profile.clone(),
+            credentials,
+            clock,
+        })
     }
 
     /// Returns the stack's status, or None if it is not deployed here.

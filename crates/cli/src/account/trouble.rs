@@ -1,12 +1,11 @@
 //! Plain words for the errors that come from how a command was typed or signed in.
 
 use anyhow::anyhow;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_credential_types::provider::error::CredentialsError;
 use changeover_engine::Error;
 use changeover_engine::aws::sets::is_set;
 
 use super::Account;
+use super::credentials::Lack;
 
 const SIGN_IN: &str =
     "Run aws sso login, pass --profile, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
@@ -32,21 +31,21 @@ impl Account {
             Some(refused) if refused.is_unrecognised() => {
                 format!("AWS did not accept your credentials, which may have expired. {SIGN_IN}\n{refused}")
             }
-            Some(Error::Aws { code, .. }) if code.is_empty() => match self.credentials_trouble().await {
-                Some(trouble) => trouble,
+            Some(Error::Aws { code, .. }) if code.is_empty() => match self.credentials.lack() {
+                Some(Lack::NoneFound) => match &self.profile {
+                    Some(name) => format!(
+                        "profile {name} does not exist, or has no credentials. See aws configure list-profiles"
+                    ),
+                    None => format!("no AWS credentials were found. {SIGN_IN}"),
+                },
+                Some(Lack::Unusable(cause)) => {
+                    format!("your AWS credentials could not be loaded: {cause}\n{SIGN_IN}")
+                }
                 None => return error,
             },
             _ => return error,
         };
         anyhow!(plain)
-    }
-
-    /// Asked only after a call has gone unanswered, since a credential process may prompt each time.
-    async fn credentials_trouble(&self) -> Option<String> {
-        Some(match self.config.credentials_provider()?.provide_credentials().await.err()? {
-            CredentialsError::CredentialsNotLoaded(_) => format!("no AWS credentials were found. {SIGN_IN}"),
-            other => format!("your AWS credentials could not be loaded. {SIGN_IN}\n{:#}", anyhow!(other)),
-        })
     }
 
     async fn suggest_group(&self, typed: &str) -> String {

@@ -57,6 +57,7 @@ async fn in_pictures(
     aim: Outcome,
     live: Live,
 ) -> anyhow::Result<ExitCode> {
+    say("")?;
     let mut watcher = Watcher::new(&rollout.group, live, "Ctrl-C leaves the rollout running");
     loop {
         if let Ok(record) = reread(engine, rollout).await

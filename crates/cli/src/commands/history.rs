@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::names;
 use super::status::Phase;
-use crate::screen::{Format, Page, Show, brief, sentence};
+use crate::screen::{Format, Page, Show, brief};
 use crate::survey::past_rollouts;
 
 #[derive(clap::Args)]
@@ -99,7 +99,7 @@ impl Show for History {
             let started = style(show(entry.started)).bold();
             page.gap();
             page.row(format_args!("{started}  {}  {}", entry.phase.badge(), took.unwrap_or_default()));
-            page.hang("  ", &sentence(&entry.reason));
+            page.hang("  ", &entry.reason);
             let flags = entry.settings.iter().map(|(name, value)| format!("--{name} {value}"));
             let flags = Some(flags.collect::<Vec<_>>().join(" ")).filter(|flags| !flags.is_empty());
             let by = Some(entry.by.clone());

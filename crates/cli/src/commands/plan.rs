@@ -162,14 +162,14 @@ impl Plan {
         })
     }
 
+    /// Room may come as other instances are replaced, and a rollout waits for it without harm.
     pub fn is_blocked(&self) -> bool {
-        self.findings.iter().any(|finding| finding.level == Level::Problem)
+        self.findings.iter().any(|finding| finding.level == Level::Problem && finding.check != "room")
     }
 
     fn show_cohort(&self, cohort: &Cohort, page: &mut Page) {
-        page.gap();
         let count = counted(cohort.instances.len(), "instance");
-        page.hang(style("~ ").yellow().bold(), &format!("{count} from {}", cohort.launched_from));
+        page.hang(style("- ").red().bold(), &format!("{} ({count})", cohort.launched_from));
         let value = |value: &Option<String>| printable(value.as_deref().unwrap_or("(none)"));
         let widest = cohort.differences.iter().map(|it| it.field.len()).max().unwrap_or(0);
         for difference in &cohort.differences {
@@ -241,12 +241,14 @@ impl Show for Plan {
         } else {
             let count: usize = self.outdated.iter().map(|cohort| cohort.instances.len()).sum();
             let all = counted(self.instances, "instance");
-            let deed = if is_set(&self.group) { "to stop and start as" } else { "to replace with" };
-            page.hang(name, &format!("{count} of {all} {deed} {}", self.target));
+            let deed = if is_set(&self.group) { "stop, retype and start" } else { "replace" };
+            page.hang(name, &format!("{count} of {all} to {deed}"));
+            page.gap();
+            page.hang(style("+ ").green().bold(), &self.target);
             self.outdated.iter().for_each(|cohort| self.show_cohort(cohort, page));
             if !self.outdated_warm.is_empty() {
                 let warm = counted(self.outdated_warm.len(), "outdated instance");
-                page.hang(style("~ ").yellow().bold(), &format!("{warm} in the warm pool, discarded first"));
+                page.hang(style("- ").red().bold(), &format!("{warm} in the warm pool, discarded first"));
             }
             page.gap();
             self.show_order(page);

@@ -137,7 +137,8 @@ fn about_rest(survey: &Survey) -> Answer {
     let outdated = census.all(|it| it.role == Role::Replace && it.is_present()).len();
     let due = census.any(|it| it.is_due() || it.is_left(Handling::Wait));
     let unfinished = survey.latest.as_ref().filter(|last| {
-        last.outcome() != Some(Outcome::Succeeded) && last.tried.contains(&census.fleet.target)
+        last.outcome() != Some(Outcome::Succeeded)
+            && last.tried.iter().chain(&last.target).any(|it| *it == census.fleet.target)
     });
     let roll = |why: &str| format!("{why} To replace them now: changeover roll {}", quoted(name));
     let advice = if !is_managed(&survey.group) {

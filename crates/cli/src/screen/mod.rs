@@ -69,10 +69,13 @@ pub fn moment(at: Timestamp, now: Timestamp) -> String {
     if at <= now { format!("{shown} ({distance} ago)") } else { format!("{shown} (in {distance})") }
 }
 
-/// Starts with a capital and ends with a stop, unless it ends with a command to copy.
+/// Starts with a capital, unless that would alter an instance id, and ends with a stop.
 pub fn sentence(text: &str) -> String {
-    let mut rest = text.chars();
-    let first: String = rest.next().into_iter().flat_map(char::to_uppercase).collect();
-    let stop = if text.ends_with(['.', '?']) || text.contains(": changeover ") { "" } else { "." };
-    format!("{first}{}{stop}", rest.as_str())
+    let mut text = format!("{}.", text.trim_end_matches('.'));
+    if !text.starts_with("i-")
+        && let Some(first) = text.get_mut(..1)
+    {
+        first.make_ascii_uppercase();
+    }
+    text
 }

@@ -98,23 +98,32 @@ impl Snapshot {
         for instance in &self.instances {
             branches.entry(self.branch_of(instance)).or_default();
         }
-        let needed: usize = self.instances.iter().map(Instance::height).sum::<usize>() + branches.len();
+        let needed = branches.len() + self.instances.iter().map(|it| 1 + it.leaves().len()).sum::<usize>();
         // Each branch has a heading, and if all do not fit, a line that counts the rest.
         let mut spare = rows.saturating_sub(branches.len() * if needed <= rows { 1 } else { 2 });
-        for instance in &self.instances {
+        let mut afford = |rows: usize| spare.checked_sub(rows).map(|rest| spare = rest).is_some();
+        // Rows go to the instances that are changing, then to their tasks, and then to the rest.
+        let mut shown: Vec<bool> =
+            self.instances.iter().map(|it| it.state != "serving" && afford(1)).collect();
+        let leaves = self
+            .instances
+            .iter()
+            .zip(&shown)
+            .map(|(it, shown)| if *shown { it.leaves() } else { Vec::new() });
+        let leaves: Vec<Vec<String>> =
+            leaves.map(|leaves| if afford(leaves.len()) { leaves } else { Vec::new() }).collect();
+        shown.iter_mut().for_each(|shown| *shown = *shown || afford(1));
+        for ((instance, leaves), shown) in self.instances.iter().zip(leaves).zip(shown) {
             let branch = branches.entry(self.branch_of(instance)).or_default();
-            match spare.checked_sub(instance.height()) {
-                Some(rest) => {
-                    spare = rest;
-                    branch.shown.push(instance);
-                }
-                None => *branch.left_out.entry(instance.state).or_default() += 1,
+            match shown {
+                true => branch.shown.push((instance, leaves)),
+                false => *branch.left_out.entry(instance.state).or_default() += 1,
             }
         }
         for ((old, source), mut branch) in branches {
             let age = if old { style("old").yellow() } else { style("new").green() };
             page.row(format_args!("{}  {}", age.bold(), printable(source)));
-            branch.shown.sort_by_key(|it| (it.launched.is_none(), it.launched, &it.id));
+            branch.shown.sort_by_key(|&(it, _)| (it.launched.is_none(), it.launched, &it.id));
             self.show_branch(&branch, page);
         }
     }
@@ -124,7 +133,7 @@ impl Snapshot {
     }
 
     fn show_branch(&self, branch: &Branch, page: &mut Page) {
-        for (index, instance) in branch.shown.iter().enumerate() {
+        for (index, (instance, leaves)) in branch.shown.iter().enumerate() {
             let last = index + 1 == branch.shown.len() && branch.left_out.is_empty();
             let (mark, colour) = match instance.state {
                 "serving" if instance.current => ("●", Style::new().green()),
@@ -145,7 +154,6 @@ impl Snapshot {
                 style(format!("{age:>7}")).dim(),
                 printable(&instance.detail()),
             ));
-            let leaves = instance.leaves();
             for (index, leaf) in leaves.iter().enumerate() {
                 let trunk = style(if last { " " } else { "│" }).dim();
                 page.row(format_args!("{trunk}  {} {}", twig(index + 1 == leaves.len()), printable(leaf)));
@@ -161,7 +169,8 @@ impl Snapshot {
 
 #[derive(Default)]
 struct Branch<'a> {
-    shown: Vec<&'a Instance>,
+    /// Each with the lines of its tasks.
+    shown: Vec<(&'a Instance, Vec<String>)>,
     left_out: BTreeMap<&'static str, usize>,
 }
 
@@ -172,10 +181,6 @@ fn twig(last: bool) -> String {
 impl Instance {
     fn is_going(&self) -> bool {
         matches!(self.state, "draining" | "drained" | "leaving")
-    }
-
-    fn height(&self) -> usize {
-        1 + self.leaves().len()
     }
 
     /// The gate that it has yet to pass, or else its tasks in short, such as `api×2 logs`.
