@@ -7,6 +7,7 @@
 pub mod api;
 pub mod expect;
 pub mod fleet;
+pub mod generate;
 mod platform;
 mod run;
 pub mod scenario;

@@ -15,6 +15,7 @@ mod host;
 mod instance;
 mod launch;
 mod measure;
+mod promises;
 mod report;
 mod scaling;
 mod scheduler;
@@ -29,6 +30,7 @@ use std::ops::{Index, IndexMut};
 use serde_json::Value;
 
 pub(crate) use catalogue::InstanceType;
+pub(crate) use promises::Referee;
 pub use report::{
     Answer, GroupView, Happening, InstanceView, Kind, Notice, Phase, Resource, ServiceView, Snapshot,
 };

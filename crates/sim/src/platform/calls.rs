@@ -9,6 +9,7 @@ use crate::api::{ApiError, Input, Service};
 use crate::time::SECOND;
 use crate::wire::Call;
 
+const RATE_EXCEEDED: &str = "Rate exceeded";
 const MOST_STALENESS: u64 = 10 * SECOND;
 
 pub enum Fate {
@@ -30,13 +31,16 @@ impl Cloud {
         let fate = if self.strikes(self.faults.throttle) {
             Fate::Answered(Err(throttled(call.service)))
         } else {
-            self.admit(call, &action).and_then(|()| self.dispatch(call)).unwrap_or_else(|error| {
+            self.admit(call, &action).and_then(|()| self.dispatch_watched(call)).unwrap_or_else(|error| {
                 tracing::info!("{action} is refused: {error}");
                 Fate::Answered(Err(error))
             })
         };
         tracing::debug!(input = %call.input, "{action}");
         self.hear_fleet();
+        if matches!(&fate, Fate::Answered(Err(error)) if error.message == RATE_EXCEEDED) {
+            self.referee.hear_trouble(self.now);
+        }
         if let Caller::Invocation(id) = self.caller {
             let made = self.ledger.usage.count_call(action);
             if self.crash_after_call == Some(made) || self.strikes(self.faults.crash) {
@@ -44,10 +48,15 @@ impl Cloud {
                     id,
                     Failure::new("Lambda.Unknown", format!("the handler died after {}", call.operation)),
                 );
+                self.referee.hear_trouble(self.now);
                 return Fate::CallerDied;
             }
         }
-        if self.strikes(self.faults.lost_reply) { Fate::Lost } else { fate }
+        if self.strikes(self.faults.lost_reply) {
+            self.referee.hear_trouble(self.now);
+            return Fate::Lost;
+        }
+        fate
     }
 
     fn admit(&mut self, call: &Call, action: &str) -> Result<(), ApiError> {
@@ -62,7 +71,7 @@ impl Cloud {
         self.authorize(role, call, action)
     }
 
-    fn dispatch(&mut self, call: &Call) -> Result<Fate, ApiError> {
+    pub(super) fn dispatch(&mut self, call: &Call) -> Result<Fate, ApiError> {
         let stale = !call.writes() && self.strikes(self.faults.stale_read);
         let staleness = if stale { self.rng.u64(1..=MOST_STALENESS) } else { 0 };
         let input = &Input::new(call.service, &call.input);
@@ -119,5 +128,5 @@ fn throttled(service: Service) -> ApiError {
         | Service::EventBridge => (400, "ThrottlingException"),
         _ => (400, "Throttling"),
     };
-    ApiError { status, ..ApiError::new(code, "Rate exceeded") }
+    ApiError { status, ..ApiError::new(code, RATE_EXCEEDED) }
 }

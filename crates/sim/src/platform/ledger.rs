@@ -88,6 +88,8 @@ impl Cloud {
         result["seconds"] = seconds(self.now.0).into();
         result["rollouts"] = self.rollouts().into();
         result["usage"] = usage;
+        result["broken"] = json!(self.broken());
+        result["settled"] = self.is_settled().into();
         result["alerts"] = json!(alerts);
         result["events"] = json!(events);
         result["denied"] = json!(denied);

@@ -10,6 +10,7 @@ mod events;
 mod iam;
 mod lambda;
 mod ledger;
+mod refereeing;
 mod script;
 pub mod states;
 
@@ -24,7 +25,7 @@ pub(crate) use self::calls::{Fate, invoke_output};
 use self::lambda::{Invocation, Origin};
 pub use self::script::{Injection, Reply};
 use self::states::{Execution, Resume, Ticket};
-use crate::fleet::{Fleet, Notice};
+use crate::fleet::{Fleet, Notice, Referee};
 use crate::scenario::{Action, Faults};
 use crate::stack::Stack;
 use crate::time::{MINUTE, Moment};
@@ -67,6 +68,7 @@ pub(crate) enum Order {
 
 enum Job {
     Scripted(Action),
+    EndFaults,
     Inject(usize, Injection),
     Tick { rule: usize, period: Duration },
     Deliver { target: String, event: Value },
@@ -88,7 +90,11 @@ pub(crate) struct Cloud {
     /// The fleet's messages, if someone outside is listening for them.
     pub outbox: Option<Vec<Value>>,
     pub ledger: ledger::Ledger,
+    referee: Referee,
+    next_look: Moment,
     faults: Faults,
+    faults_end: Option<Moment>,
+    successes: usize,
     crash_after_call: Option<u64>,
     rng: fastrand::Rng,
     serial: u64,
@@ -104,6 +110,8 @@ impl Cloud {
     pub fn new(fleet: Fleet, stack: Arc<Stack>, seed: u64) -> Self {
         Self {
             now: Moment(0),
+            referee: Referee::new(&fleet),
+            next_look: Moment(0),
             fleet,
             stack,
             caller: Caller::Outside(0),
@@ -112,6 +120,8 @@ impl Cloud {
             outbox: None,
             ledger: ledger::Ledger::default(),
             faults: Faults::default(),
+            faults_end: None,
+            successes: 0,
             crash_after_call: None,
             // The fleet has the plain seed, and the two must not draw the same numbers.
             rng: fastrand::Rng::with_seed(seed).fork(),
@@ -137,7 +147,12 @@ impl Cloud {
         self.hear_fleet();
         while let Some(job) = self.agenda.first_entry().filter(|job| job.key().0 <= to) {
             match job.remove() {
-                Job::Scripted(action) => self.act(&action),
+                Job::Scripted(action) => {
+                    self.referee.hear_script(&action, to);
+                    self.act(&action);
+                    self.referee.read_tags(&self.fleet);
+                }
+                Job::EndFaults => self.faults = Faults::default(),
                 Job::Inject(index, injection) => self.inject(index, injection),
                 Job::Tick { rule, period } => self.tick(rule, period),
                 Job::Deliver { target, event } => self.deliver(&target, event),
@@ -148,12 +163,17 @@ impl Cloud {
                 Job::TimeOutExecution(index) => self.time_out_execution(index),
             }
         }
+        if to >= self.next_look {
+            self.next_look = to + Referee::LOOKS_EVERY;
+            self.referee.look(&self.fleet, &self.progress());
+        }
     }
 
     /// Whether the scenario has played out, and nothing has changed for a while.
     pub fn is_settled(&self) -> bool {
         self.scripted_left == 0
             && self.now.since(self.last_activity.max(self.fleet.last_change())) >= SETTLING_TIME
+            && self.faults_end.is_none_or(|end| self.now.since(end) >= SETTLING_TIME)
             && !self.executions.iter().any(Execution::is_running)
             && self.fleet.is_quiet()
     }
@@ -169,10 +189,15 @@ impl Cloud {
     }
 
     fn strikes(&mut self, probability: f64) -> bool {
-        probability > 0.0 && self.rng.f64() < probability
+        let strikes = probability > 0.0 && self.rng.f64() < probability;
+        if strikes {
+            self.referee.hear_fault();
+        }
+        strikes
     }
 
     fn note(&mut self, event: Event) {
+        self.tell_referee(&event);
         self.timeline.push(Entry { at: self.now, event });
     }
 
@@ -181,7 +206,9 @@ impl Cloud {
     }
 
     fn hear_fleet(&mut self) {
-        let happenings = self.fleet.take_timeline().into_iter();
+        let happenings = self.fleet.take_timeline();
+        self.referee.hear(&self.fleet, &happenings);
+        let happenings = happenings.into_iter();
         self.timeline
             .extend(happenings.map(|happening| Entry { at: happening.at, event: Event::Fleet(happening) }));
         for notice in self.fleet.take_notices() {

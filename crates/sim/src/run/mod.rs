@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::clock::Pace;
 pub use self::connection::Connection;
@@ -154,11 +154,19 @@ impl Simulation {
         if self.options.frame_every.is_some() {
             self.frames.push(self.frame());
         }
+        self.connection.cloud().finish();
         let (result, timeline) = (self.result(), self.take_timeline());
         let mut ledger = std::mem::take(&mut self.connection.cloud().ledger);
+        // A scenario that says which promises it expects to see broken is judged by that.
+        let is_expected = self.scenario.expect.keys().any(|path| path.split('.').next() == Some("broken"));
+        let broken = (result["broken"] != json!([]) && !is_expected).then(|| Miss {
+            path: "broken".to_owned(),
+            wanted: json!([]),
+            actual: Some(result["broken"].clone()),
+        });
         Outcome {
             seed: self.seed,
-            misses: judge(&self.scenario, &result),
+            misses: judge(&self.scenario, &result).into_iter().chain(broken).collect(),
             result,
             timeline,
             frames: self.frames,
@@ -179,6 +187,7 @@ impl Simulation {
             self.give_turns();
         }
         self.connection.cloud().begin(&self.scenario, &self.options);
+        self.connection.cloud().plan_end_of_faults();
         self.connection.clock.advance(0);
         self.give_turns();
         if self.options.frame_every.is_some() {

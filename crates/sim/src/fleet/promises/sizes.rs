@@ -1,0 +1,99 @@
+//! The sizes that a group would have without changeover.
+
+use crate::fleet::group::Sizes;
+use crate::time::Moment;
+
+const MIN: usize = 0;
+const DESIRED: usize = 1;
+const MAX: usize = 2;
+
+fn fields(sizes: Sizes) -> [u32; 3] {
+    [sizes.min, sizes.desired, sizes.max]
+}
+
+pub(super) struct Baseline {
+    seen: Sizes,
+    /// What changeover's latest write left, until it has given everything back.
+    written: Option<Sizes>,
+    /// For each size, the values that its owner may be taken to want.
+    wanted: [Vec<u32>; 3],
+    /// Each of the others' changes since everything was last given back, with what it replaced.
+    changes: Vec<(Moment, [Vec<u32>; 3])>,
+    /// changeover wrote just after someone else, so either write may have been lost.
+    has_raced: bool,
+}
+
+impl Baseline {
+    pub fn new(sizes: Sizes) -> Self {
+        let wanted = fields(sizes).map(|size| vec![size]);
+        Self { seen: sizes, written: None, wanted, changes: Vec::new(), has_raced: false }
+    }
+
+    pub fn follow_others(&mut self, sizes: Sizes, now: Moment) {
+        let (old, new) = (fields(std::mem::replace(&mut self.seen, sizes)), fields(sizes));
+        if old == new {
+            return;
+        }
+        self.changes.push((now, self.wanted.clone()));
+        for field in (MIN..=MAX).filter(|field| old[*field] != new[*field]) {
+            // A new bound drags the desired capacity along, whether or not anyone asked for that.
+            let was_dragged = field == DESIRED
+                && [MIN, MAX].iter().any(|it| old[*it] != new[*it] && new[*it] == new[field]);
+            match self.written {
+                // Going back to what changeover wrote can pass unseen.
+                Some(written) if fields(written)[field] == new[field] => self.has_raced = true,
+                Some(_) if was_dragged => {}
+                _ => self.wanted[field].clear(),
+            }
+            self.wanted[field].push(new[field]);
+        }
+    }
+
+    pub fn follow_changeover(&mut self, sizes: Sizes, has_raced: bool) {
+        self.has_raced |= has_raced;
+        (self.seen, self.written) = (sizes, Some(sizes));
+    }
+
+    pub fn changed(&self) -> Option<Moment> {
+        self.changes.last().map(|(at, _)| *at)
+    }
+
+    /// The least and the most that changeover may take the owner's desired capacity to be.
+    pub fn desired_range(&self, is_news: impl Fn(Moment) -> bool) -> (u32, u32) {
+        let earlier = self.changes.iter().filter(|(at, _)| self.has_raced || is_news(*at));
+        let all: Vec<&[Vec<u32>; 3]> = earlier.map(|(_, wanted)| wanted).chain([&self.wanted]).collect();
+        let values =
+            |bound: usize| all.iter().flat_map(move |it| it[DESIRED].iter().chain(&it[bound])).copied();
+        let least = values(MAX).min().unwrap_or(0);
+        let most = values(MIN).max().unwrap_or(0);
+        if self.has_raced {
+            (least.min(self.seen.desired), most.max(self.seen.desired))
+        } else {
+            (least, most)
+        }
+    }
+
+    /// What the sizes should be, if they are not.
+    pub fn owed(&self) -> Option<String> {
+        let (seen, wanted) = (fields(self.seen), &self.wanted);
+        let is_right = |field: usize| {
+            // The three must stay in order, so one that someone moved may push another.
+            let is_pushed_by = |other: usize| {
+                wanted[other].contains(&seen[field])
+                    && wanted[field].iter().any(|size| size.cmp(&seen[field]) == other.cmp(&field))
+            };
+            wanted[field].contains(&seen[field]) || (MIN..=MAX).any(is_pushed_by)
+        };
+        let show = |[min, desired, max]: [u32; 3]| format!("min {min}, desired {desired}, max {max}");
+        let latest = wanted.each_ref().map(|sizes| sizes.last().copied().unwrap_or(0));
+        let is_wrong = self.written.is_some() && !self.has_raced && !(MIN..=MAX).all(is_right);
+        is_wrong.then(|| format!("is left with {}, and its owner set {}", show(seen), show(latest)))
+    }
+
+    /// Takes the present sizes to be the owner's.
+    pub fn settle(&mut self) {
+        if self.written.is_some() {
+            *self = Self::new(self.seen);
+        }
+    }
+}

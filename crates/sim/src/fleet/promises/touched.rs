@@ -1,0 +1,62 @@
+//! What a call is aimed at, and P8: changeover touches only what is tagged for it.
+
+use std::collections::BTreeSet;
+
+use super::settings::setting_name;
+use super::{Charge, Promise, Referee};
+use crate::api::Input;
+use crate::fleet::calls::last_part;
+use crate::fleet::{Fleet, GroupId, InstanceId, TaskId};
+use crate::wire::Call;
+
+pub(super) struct Touched {
+    /// Those that it names, and those of its instances.
+    pub groups: BTreeSet<GroupId>,
+    pub instances: BTreeSet<InstanceId>,
+    pub task: Option<TaskId>,
+}
+
+impl Touched {
+    pub fn by(call: &Call, fleet: &Fleet) -> Self {
+        let input = Input::new(call.service, &call.input);
+        let inner = |list: &str, key: &'static str| {
+            input.children(list).into_iter().filter_map(move |item| item.str(key))
+        };
+        let task = input.str("task").and_then(|arn| fleet.tasks_by_id.get(last_part(arn))).copied();
+        let hosts = input.list("containerInstances").into_iter().chain(inner("attributes", "targetId"));
+        let hosts = hosts.filter_map(|arn| fleet.hosts_by_id.get(last_part(arn)).copied());
+        let hosts = hosts.chain(task.map(|task| fleet.tasks[task].host));
+        let named = ["InstanceId", "InstanceIds", "ResourceId"].into_iter().flat_map(|key| input.list(key));
+        let named = named.chain(inner("Targets", "Id")).chain(inner("Instances", "InstanceId"));
+        let mut instances: BTreeSet<InstanceId> =
+            named.filter_map(|id| fleet.instances_by_id.get(id).copied()).collect();
+        instances.extend(hosts.map(|host| fleet.hosts[host].instance));
+        let names = input.list("AutoScalingGroupName").into_iter().chain(inner("Tags", "ResourceId"));
+        let mut groups: BTreeSet<GroupId> = names.filter_map(|name| fleet.group_named(name)).collect();
+        if let Some(token) = input.str("LifecycleActionToken") {
+            let members = groups.iter().flat_map(|group| fleet.members(*group));
+            let held = members.filter(|(_, it)| it.actions.iter().any(|action| action.token == token));
+            instances.extend(held.map(|(id, _)| id));
+        }
+        groups.extend(instances.iter().filter_map(|id| fleet.instances[*id].group));
+        Self { groups, instances, task }
+    }
+}
+
+impl Referee {
+    pub(super) fn trespasses(&self, fleet: &Fleet, call: &Call, touched: &Touched) -> Vec<Charge> {
+        let groups = touched.groups.iter().filter(|id| {
+            let settings = &self.groups[id.0].settings;
+            let was_just_untagged = settings.has_had_mode() && self.is_news(settings.changed, fleet.now);
+            !settings.has_mode() && !was_just_untagged
+        });
+        let nodes = touched.instances.iter().map(|id| &fleet.instances[*id]).filter(|instance| {
+            let starting = instance.node.iter().flat_map(|node| node.tags.keys());
+            let mut keys = instance.machine.now().tags.keys().chain(starting);
+            instance.group.is_none() && !keys.any(|key| setting_name(key).as_deref() == Some("set"))
+        });
+        let names = groups.map(|id| &fleet.groups[*id].spec.name).chain(nodes.map(|node| &node.name));
+        let text = || format!("is not tagged for changeover, which called {}", call.operation);
+        names.map(|name| (Promise::P8, name.clone(), text())).collect()
+    }
+}

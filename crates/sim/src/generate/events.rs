@@ -1,0 +1,151 @@
+//! A new image, and what others do to the group while it rolls out.
+
+use super::Draft;
+use super::fleet::Web;
+
+/// What the events excuse.
+#[derive(Default)]
+pub(super) struct Story {
+    pub kills_tasks: bool,
+    pub may_end_early: bool,
+}
+
+impl Draft {
+    pub(super) fn events(&mut self, web: &Web) -> Story {
+        let mut story = Story { may_end_early: web.may_stop_short, ..Story::default() };
+        if web.watches_alarm {
+            self.table("[[alarm]]");
+            self.say("name", "errors");
+        }
+        self.update(60, web, &mut story);
+        let count = self.pick(&[0, 1, 1, 1, 2, 2, 3]);
+        let mut times: Vec<u32> = (0..count).map(|_| self.rng.u32(40..600)).collect();
+        times.sort_unstable();
+        for at in times {
+            self.meddle(at, web, &mut story);
+        }
+        if web.needs_approval {
+            [420, 900, 1500].into_iter().for_each(|at| self.command(at, "approve web"));
+        }
+        if story.may_end_early {
+            // Someone ends whatever still waits for a person.
+            self.command(3600, "abort web");
+        }
+        story
+    }
+
+    fn event(&mut self, at: u32, action: &str) {
+        self.table("[[event]]");
+        self.say("at", format_args!("{at}s"));
+        self.say("do", action);
+    }
+
+    fn on_group(&mut self, at: u32, action: &str) {
+        self.event(at, action);
+        self.say("group", "web");
+    }
+
+    fn on_instance(&mut self, at: u32, action: &str, web: &Web) {
+        let number = self.rng.u32(1..=web.desired);
+        self.event(at, action);
+        self.say("instance", format_args!("web/{number}"));
+    }
+
+    fn command(&mut self, at: u32, line: &str) {
+        self.event(at, "run");
+        self.say("command", line);
+    }
+
+    fn update(&mut self, at: u32, web: &Web, story: &mut Story) {
+        self.on_group(at, "update-launch");
+        if self.chance(25) {
+            let flaws: &[&str] = match web.is_checked {
+                true => &["no-capacity", "unhealthy", "unhealthy"],
+                false => &["no-capacity", "no-agent", "crashes:api"],
+            };
+            self.say_one_of("flaw", flaws);
+            story.may_end_early = true;
+        }
+    }
+
+    fn meddle(&mut self, at: u32, web: &Web, story: &mut Story) {
+        let size = self.rng.u32(1..=web.desired + 3);
+        match self.rng.u32(..20) {
+            0..=3 => self.resize(at, size),
+            4 => {
+                self.on_group(at, "scaling-policy");
+                self.set("desired", size);
+            }
+            5 | 6 => self.update(at.max(61), web, story),
+            7 | 8 => {
+                self.on_instance(at, "terminate", web);
+                let decrement = self.chance(30);
+                self.set("decrement", decrement);
+            }
+            9 => self.on_instance(at, "mark-unhealthy", web),
+            10 | 11 => {
+                let action = self.pick(&["spot-interruption", "spot-interruption", "power-off"]);
+                self.on_instance(at, action, web);
+                story.kills_tasks = true;
+            }
+            12 | 13 if web.in_ecs => self.upset_agent(at, web, story),
+            14 => {
+                self.command(at, "pause web");
+                self.command(at + 120, "resume web");
+                story.may_end_early = true;
+            }
+            _ => {
+                self.interrupt(at, web);
+                story.may_end_early = true;
+            }
+        }
+    }
+
+    fn resize(&mut self, at: u32, size: u32) {
+        self.on_group(at, "resize");
+        match self.rng.u32(..4) {
+            0 => self.set("desired", size),
+            1 => self.set("max", size + 3),
+            2 => self.set("min", size - 1),
+            _ => {
+                self.set("min", size - 1);
+                self.set("desired", size);
+                self.set("max", size + 1);
+            }
+        }
+    }
+
+    fn upset_agent(&mut self, at: u32, web: &Web, story: &mut Story) {
+        if self.chance(20) {
+            return self.on_instance(at, "register-again", web);
+        }
+        self.on_instance(at, "disconnect-agent", web);
+        if self.chance(60) {
+            self.say_one_of("for", &["20s", "3m"]);
+        } else {
+            story.kills_tasks = true;
+        }
+    }
+
+    fn interrupt(&mut self, at: u32, web: &Web) {
+        match self.rng.u32(..8) {
+            _ if web.watches_alarm => {
+                self.event(at, "alarm");
+                self.say("name", "errors");
+                self.say("state", "ALARM");
+            }
+            0 | 1 => self.on_group(at, "stop-execution"),
+            2 | 3 => self.command(at, "rollback web"),
+            4 => {
+                self.on_group(at, "tag");
+                self.set("tags", "{ \"changeover:mode\" = \"drain\" }");
+                self.command(at, "abort web");
+            }
+            5 => {
+                self.command(at, "abort web");
+                self.command(at + 240, "retry web");
+            }
+            _ => self.command(at, "abort web"),
+        }
+    }
+}

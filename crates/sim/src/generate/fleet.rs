@@ -1,0 +1,162 @@
+//! The group `web`, its policy, and what runs on it.
+
+use super::Draft;
+
+type Tags = Vec<(&'static str, &'static str)>;
+
+/// What the events need to know of the group.
+#[derive(Default)]
+pub(super) struct Web {
+    pub desired: u32,
+    pub in_ecs: bool,
+    /// A gate would notice an instance that does not answer.
+    pub is_checked: bool,
+    pub watches_alarm: bool,
+    pub needs_approval: bool,
+    /// Its rollout may leave instances outdated, or wait for a person.
+    pub may_stop_short: bool,
+}
+
+impl Draft {
+    pub(super) fn fleet(&mut self) -> Web {
+        let desired = self.pick(&[1, 2, 2, 3, 3, 4, 4, 5, 6, 7]);
+        let mut web = Web { desired, in_ecs: self.chance(55), ..Web::default() };
+        self.group(&mut web);
+        if web.in_ecs {
+            self.workload(desired);
+        }
+        if self.chance(15) {
+            self.table("[[group]]");
+            self.say("name", "bystander");
+            self.set("desired", 1);
+            self.set("outdated", 1);
+            if web.in_ecs {
+                self.say("cluster", "prod");
+            }
+        }
+        web
+    }
+
+    fn group(&mut self, web: &mut Web) {
+        self.table("[[group]]");
+        self.say("name", "web");
+        self.set("desired", web.desired);
+        if self.chance(70) {
+            self.set_within("min", 0..=web.desired);
+            self.set_within("max", web.desired..=web.desired + 4);
+        }
+        self.set_within("zones", 1..=3);
+        self.say_one_of("boot", &["45s", "90s", "40s..150s"]);
+        let launches = ["template", "template", "latest", "default", "ssm-alias", "mixed", "configuration"];
+        let launch = self.pick(&launches);
+        self.say("launch", launch);
+        self.say_one_of("termination-policy", &["Default", "Default", "OldestInstance", "NewestInstance"]);
+        let mut tags = vec![("mode", "roll")];
+        if web.in_ecs {
+            self.say("cluster", "prod");
+            if self.chance(10) {
+                self.set("capacity-provider", true);
+            }
+        } else if self.chance(75) {
+            self.say_one_of("balancer", &["target-group", "classic"]);
+            self.say_one_of("deregistration", &["5s", "30s", "2m"]);
+        } else {
+            self.set("port", 22);
+            tags.push(("check-tcp", "22"));
+        }
+        web.is_checked = !web.in_ecs;
+        if self.chance(10) {
+            self.set("suspended", "[\"AZRebalance\"]");
+        }
+        if self.chance(8) {
+            let kind = self.pick(&["protected", "standby"]);
+            self.set(kind, 1);
+            tags.push((kind, self.pick(&["skip", "replace"])));
+            web.may_stop_short = true;
+        }
+        self.budgets(&mut tags);
+        self.pacing(web, &mut tags);
+        if web.in_ecs {
+            tags.push(("drain-timeout", self.pick(&["20m", "40m"])));
+            self.maybe(&mut tags, 15, "cordon", &["yes"]);
+            self.maybe(&mut tags, 20, "standalone-tasks", &["stop", "3m"]);
+            self.maybe(&mut tags, 30, "prove-for", &["0s", "20s"]);
+        }
+        // A rollback is refused where the earlier launch source cannot be named again.
+        let can_go_back = matches!(launch, "template" | "mixed");
+        let on_failure = self.pick(&["halt", "halt", "pause", if can_go_back { "rollback" } else { "halt" }]);
+        tags.push(("on-failure", on_failure));
+        self.table("[group.tags]");
+        for (name, value) in tags {
+            self.say(&format!("\"changeover:{name}\""), value);
+        }
+    }
+
+    fn maybe(&mut self, tags: &mut Tags, percent: u32, name: &'static str, values: &[&'static str]) {
+        if self.chance(percent) {
+            tags.push((name, self.pick(values)));
+        }
+    }
+
+    fn budgets(&mut self, tags: &mut Tags) {
+        match self.rng.u32(..10) {
+            0 => tags.push(("strategy", "blue-green")),
+            1 => tags.push(("strategy", "stateful")),
+            kind => {
+                self.maybe(tags, 80, "batch", &["1", "2", "3", "50%", "100%"]);
+                match kind {
+                    2 => {
+                        tags.extend([("max-surge", "0"), ("max-unavailable", self.pick(&["1", "2", "30%"]))])
+                    }
+                    3 => tags.push(("max-unavailable", self.pick(&["1", "50%"]))),
+                    4 => tags.push(("max-surge", self.pick(&["1", "3", "50%"]))),
+                    5 => tags.push(("min-in-service", self.pick(&["1", "2", "75%"]))),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn pacing(&mut self, web: &mut Web, tags: &mut Tags) {
+        self.maybe(tags, 70, "ready-timeout", &["8m", "10m"]);
+        self.maybe(tags, 10, "pause", &["30s", "2m"]);
+        self.maybe(tags, 15, "checkpoints", &["1", "50%", "1 50%"]);
+        self.maybe(tags, 20, "bake", &["1m", "3m"]);
+        self.maybe(tags, 10, "warmup", &["30s"]);
+        self.maybe(tags, 10, "max-failures", &["1", "2"]);
+        self.maybe(tags, 10, "suspend", &["none", "AZRebalance AlarmNotification ScheduledActions"]);
+        (web.watches_alarm, web.needs_approval) = (self.chance(15), self.chance(7));
+        tags.extend(web.watches_alarm.then_some(("alarms", "errors")));
+        tags.extend(web.needs_approval.then_some(("approval", "yes")));
+        web.may_stop_short |= web.needs_approval;
+    }
+
+    fn workload(&mut self, instances: u32) {
+        for name in ["api", "worker"].into_iter().take(self.rng.usize(1..=2)) {
+            self.table("[[service]]");
+            self.say("name", name);
+            self.say("cluster", "prod");
+            self.set_within("count", 1..=instances + 1);
+            self.say_one_of("start", &["5s", "20s", "10s..60s"]);
+            self.say_one_of("deregistration", &["0s", "0s", "10s..60s"]);
+            self.say_one_of("stop", &["1s", "10s", "20s..2m"]);
+            self.say_one_of("placement", &["spread", "spread", "binpack"]);
+            let least = self.pick(&[100, 100, 50]);
+            self.set("min-healthy", least);
+        }
+        if self.chance(35) {
+            self.table("[[service]]");
+            self.say("name", "logs");
+            self.say("cluster", "prod");
+            self.set("daemon", true);
+            self.set("cpu", 64);
+            self.set("memory", 128);
+        }
+        if self.chance(30) {
+            self.table("[[task]]");
+            self.say("family", "export");
+            self.say("on", format!("web/{instances}"));
+            self.say_one_of("runs", &["3m", "8m", "15m", "forever"]);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Shows the referee what changeover does.
+
+use std::time::Duration;
+
+use super::{Caller, Cloud, Fate, Job};
+use crate::api::{ApiError, Service};
+use crate::timeline::Event;
+use crate::wire::Call;
+
+impl Cloud {
+    pub(crate) fn plan_end_of_faults(&mut self) {
+        if let Some(until) = self.faults.until.map(|until| until.draw(&mut self.rng)) {
+            self.faults_end = Some(self.now + until);
+            self.schedule(Duration::from_millis(until), Job::EndFaults);
+        }
+    }
+
+    pub(super) fn dispatch_watched(&mut self, call: &Call) -> Result<Fate, ApiError> {
+        use Service::{AutoScaling, DynamoDb, Ec2, Ecs, Elb, ElbV2, Ssm};
+        if !call.writes() {
+            return self.dispatch(call);
+        }
+        if matches!(self.caller, Caller::Outside(_)) {
+            // Only changeover's own command writes to its table from outside.
+            if call.service == DynamoDb {
+                self.referee.hear_unseen_orders();
+            }
+            let fate = self.dispatch(call);
+            self.referee.read_tags(&self.fleet);
+            return fate;
+        }
+        if !matches!(call.service, AutoScaling | Ecs | Ec2 | Elb | ElbV2 | Ssm) {
+            return self.dispatch(call);
+        }
+        let before = self.referee.before_call(&self.fleet, call, &self.progress());
+        let fate = self.dispatch(call)?;
+        self.referee.after_call(&self.fleet, call, before);
+        if call.operation.ends_with("Tags") {
+            self.referee.read_tags(&self.fleet);
+        }
+        Ok(fate)
+    }
+
+    pub(super) fn tell_referee(&mut self, event: &Event) {
+        match event {
+            Event::Alert(text) => self.referee.hear_alert(&self.fleet, text),
+            Event::Execution { group, .. } => {
+                let successes = self.rollouts().iter().filter(|it| it["outcome"] == "succeeded").count();
+                if successes > std::mem::replace(&mut self.successes, successes) {
+                    self.referee.hear_success(&self.fleet, group);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn finish(&mut self) {
+        self.referee.finish(&self.fleet, &self.progress(), self.faults_end);
+    }
+
+    /// Where no changeover is deployed, nothing has been promised.
+    pub(super) fn broken(&self) -> &[String] {
+        if self.stack.functions.is_empty() { &[] } else { self.referee.broken() }
+    }
+}

@@ -1,0 +1,121 @@
+//! Runs generated scenarios, and writes out each one that fails.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use changeover_sim::generate;
+use changeover_tests::{Options, Scenario, complaint, in_parallel};
+use clap::Parser;
+use toml::{Table, Value};
+
+#[derive(Parser)]
+enum Command {
+    /// Run the scenario of each seed, on every core that the process may use
+    Run {
+        /// Such as 1..10000, which includes both ends
+        #[arg(value_parser = range)]
+        seeds: RangeInclusive<u64>,
+        /// Where the failing scenarios go
+        #[arg(long, default_value = "target/seeds")]
+        out: PathBuf,
+    },
+    /// Print the scenario of a seed
+    Show { seed: u64 },
+    /// Print a failing scenario without whatever the failure does not need
+    Shrink { file: PathBuf },
+}
+
+fn range(text: &str) -> anyhow::Result<RangeInclusive<u64>> {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    let seeds = first.trim().parse()?..=last.trim().parse()?;
+    anyhow::ensure!(!seeds.is_empty(), "it ends before it starts");
+    Ok(seeds)
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    match Command::parse() {
+        Command::Run { seeds, out } => return run(&seeds.collect::<Vec<_>>(), &out),
+        Command::Show { seed } => print!("{}", generate::scenario(seed)),
+        Command::Shrink { file } => {
+            let text = std::fs::read_to_string(&file).with_context(|| file.display().to_string())?;
+            print!("{}", toml::to_string(&shrink(text.parse()?)?)?);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What went wrong in a run, in one line.
+fn failure(text: &str) -> anyhow::Result<Option<String>> {
+    let scenario = Scenario::parse(text)?;
+    let run = || complaint(&changeover::simulation::run(&scenario, Options::default()));
+    Ok(match std::panic::catch_unwind(run) {
+        Ok(complaint) => complaint.and_then(|text| Some(text.lines().last()?.to_owned())),
+        Err(_) => Some(format!("seed {}: panicked", scenario.seed)),
+    })
+}
+
+fn run(seeds: &[u64], out: &Path) -> anyhow::Result<ExitCode> {
+    std::fs::create_dir_all(out).with_context(|| out.display().to_string())?;
+    let verdicts = in_parallel(seeds, |seed| {
+        let text = generate::scenario(*seed);
+        let Some(failure) = failure(&text).with_context(|| format!("seed {seed}"))? else { return Ok(false) };
+        println!("{failure}");
+        std::fs::write(out.join(format!("{seed}.toml")), format!("# {failure}\n\n{text}"))?;
+        anyhow::Ok(true)
+    });
+    let failed =
+        verdicts.into_iter().collect::<anyhow::Result<Vec<_>>>()?.into_iter().filter(|it| *it).count();
+    println!("{failed} of {} seeds failed.", seeds.len());
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A failure without its times, counts and ids, cut down to which check it was.
+fn kind(failure: &str) -> String {
+    let (_, what) = failure.split_once(": ").unwrap_or_default();
+    what.split(" at ").next().unwrap_or(what).split(", wanted").next().unwrap_or(what).to_owned()
+}
+
+fn shrink(file: Table) -> anyhow::Result<Value> {
+    let wanted = kind(&failure(&file.to_string())?.context("the scenario does not fail")?);
+    let still_fails = |file: &Value| {
+        let text = toml::to_string(file).unwrap_or_default();
+        failure(&text).is_ok_and(|failure| failure.is_some_and(|failure| kind(&failure) == wanted))
+    };
+    let (mut file, mut next) = (Value::Table(file), 0);
+    while let Some(smaller) = without_one_part(&file).into_iter().nth(next) {
+        if still_fails(&smaller) { file = smaller } else { next += 1 }
+    }
+    Ok(file)
+}
+
+fn without_one_part(value: &Value) -> Vec<Value> {
+    let mut smaller = Vec::new();
+    match value {
+        Value::Table(table) => {
+            let kept = ["seed", "until", "expect", "changeover:mode"];
+            for (key, inner) in table.iter().filter(|(key, _)| !kept.contains(&key.as_str())) {
+                for replacement in [None].into_iter().chain(without_one_part(inner).into_iter().map(Some)) {
+                    let mut table = table.clone();
+                    match replacement {
+                        Some(inner) => table.insert(key.clone(), inner),
+                        None => table.remove(key),
+                    };
+                    smaller.push(Value::Table(table));
+                }
+            }
+        }
+        Value::Array(items) => {
+            for (index, inner) in items.iter().enumerate() {
+                for replacement in [None].into_iter().chain(without_one_part(inner).into_iter().map(Some)) {
+                    let mut items = items.clone();
+                    items.splice(index..=index, replacement);
+                    smaller.push(Value::Array(items));
+                }
+            }
+        }
+        _ => {}
+    }
+    smaller
+}
