@@ -59,6 +59,16 @@ impl Cloud {
         fate
     }
 
+    pub(crate) fn call_from_outside(&mut self, call: &Call) -> Result<Value, ApiError> {
+        self.caller = Caller::Outside(self.next_serial());
+        let fate = self.dispatch_watched(call);
+        self.hear_fleet();
+        match fate? {
+            Fate::Answered(outcome) => outcome,
+            _ => Err(ApiError::not_modelled("a call that takes time, made at once")),
+        }
+    }
+
     fn admit(&mut self, call: &Call, action: &str) -> Result<(), ApiError> {
         let Caller::Invocation(id) = self.caller else {
             self.ledger.outside_writes.extend(call.writes().then(|| action.to_owned()));

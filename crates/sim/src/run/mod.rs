@@ -17,11 +17,13 @@ pub use self::clock::Pace;
 pub use self::connection::Connection;
 pub use self::server::Server;
 use self::tasks::Tasks;
+use crate::api::{ApiError, Service};
 use crate::expect::{Miss, judge};
 use crate::fleet::{Fleet, Snapshot};
 use crate::platform::{Caller, Cloud, Order};
 use crate::time::Moment;
 use crate::timeline::Entry;
+use crate::wire::{Call, Protocol};
 use crate::{Failure, Injection, Progress, Reply, Scenario, ScenarioError, Stack};
 
 /// The code under test. Its futures may wait on nothing but the [`Connection`].
@@ -138,6 +140,12 @@ impl Simulation {
     /// The result as it stands.
     pub fn result(&self) -> Value {
         self.connection.cloud().result()
+    }
+
+    /// Makes a call from outside the stack. It takes no time, and is neither throttled nor lost.
+    pub fn call(&mut self, service: Service, operation: &str, input: Value) -> Result<Value, ApiError> {
+        let call = Call { service, operation: operation.to_owned(), input, protocol: Protocol::Json };
+        self.connection.cloud().call_from_outside(&call)
     }
 
     pub fn take_timeline(&mut self) -> Vec<Entry> {
