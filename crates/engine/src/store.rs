@@ -3,7 +3,7 @@
 //! An item has the keys `kind` and `name`, a `format` version, a JSON `body`, and the id of the
 //! `write` that made it. Every write is conditional on the write that was read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use changeover_core::drain::Drain;
@@ -95,11 +95,17 @@ impl Engine {
         }
     }
 
-    /// Every record of a kind whose name starts with `prefix`. One that cannot be read is logged and
-    /// left out, and its condition keeps it from being overwritten.
+    /// Every record of a kind whose name starts with `prefix`. One that cannot be read is an error,
+    /// since leaving it out would say that there is no such record.
     pub async fn load_all<T: Record>(&self, prefix: &str) -> Result<Vec<Slot<T>>> {
-        let open = |item: &Item| Slot::open(item).inspect_err(|error| tracing::error!(%error)).ok();
-        Ok(self.query(T::KIND, prefix).await?.iter().filter_map(open).collect())
+        self.load_each(prefix).await?.into_values().collect()
+    }
+
+    /// The same by name, for a caller that can hold only what an unreadable record concerns.
+    pub async fn load_each<T: Record>(&self, prefix: &str) -> Result<BTreeMap<String, Result<Slot<T>>>> {
+        let name = |item: &Item| item.get("name").and_then(|name| name.as_s().ok()).cloned();
+        let items = self.query(T::KIND, prefix).await?;
+        Ok(items.iter().map(|item| (name(item).unwrap_or_default(), Slot::open(item))).collect())
     }
 
     /// Stores `value`, unless the record has changed since `slot` was read.
