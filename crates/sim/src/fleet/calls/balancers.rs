@@ -141,6 +141,22 @@ impl Fleet {
         [("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect()
     }
 
+    pub(super) fn describe_classic_attributes(&self, input: &Input) -> Reply {
+        let seconds = self.groups[self.classic_balancer(input)?].spec.deregistration.longest() / SECOND;
+        let draining = json!({ "Enabled": seconds > 0, "Timeout": seconds });
+        Ok(json!({ "LoadBalancerAttributes": { "ConnectionDraining": draining } }))
+    }
+
+    pub(super) fn describe_target_group_attributes(&self, input: &Input) -> Reply {
+        let arn = input.required_str("TargetGroupArn")?;
+        let delay = match self.services.iter().find(|it| it.target_group_arn().as_deref() == Some(arn)) {
+            Some(service) => service.spec.deregistration,
+            None => self.groups[self.target_group(input)?].spec.deregistration,
+        };
+        let seconds = (delay.longest() / SECOND).to_string();
+        Ok(json!({ "Attributes": [{ "Key": "deregistration_delay.timeout_seconds", "Value": seconds }] }))
+    }
+
     pub(super) fn register_instances(&mut self, input: &Input, register: bool) -> Reply {
         let group = self.classic_balancer(input)?;
         let named = self.targets(group, &input.children("Instances"), "InstanceId", "InvalidInstance")?;

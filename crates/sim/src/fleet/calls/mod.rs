@@ -142,6 +142,8 @@ impl Fleet {
             (Elb, "DescribeInstanceHealth") => self.describe_instance_health(input),
             (Elb, "RegisterInstancesWithLoadBalancer") => self.register_instances(input, true),
             (Elb, "DeregisterInstancesFromLoadBalancer") => self.register_instances(input, false),
+            (Elb, "DescribeLoadBalancerAttributes") => self.describe_classic_attributes(input),
+            (ElbV2, "DescribeTargetGroupAttributes") => self.describe_target_group_attributes(input),
             (ElbV2, "DescribeTargetHealth") => self.describe_target_health(input),
             (ElbV2, "RegisterTargets") => self.register_targets(input, true),
             (ElbV2, "DeregisterTargets") => self.register_targets(input, false),
