@@ -8,6 +8,7 @@ mod history;
 mod import;
 mod names;
 mod plan;
+mod rehearse;
 mod settings;
 mod simulate;
 mod start;
@@ -60,6 +61,7 @@ enum AwsCommand {
     ///
     /// The exit status is 0 if there is nothing to replace, 2 if there is, and 1 for an error.
     Plan(plan::Args),
+    Rehearse(rehearse::Args),
     /// Find what would go wrong, each with its fix
     ///
     /// The exit status is 0 if there is no problem, 2 if there is one, and 1 for an error.
@@ -129,6 +131,11 @@ impl AwsCommand {
     async fn run(self, account: &mut Account) -> anyhow::Result<ExitCode> {
         match self {
             AwsCommand::Plan(args) => plan::run(args, account.require_stack().await?).await,
+            AwsCommand::Rehearse(args) => {
+                // People rehearse before they deploy. The stack only knows the last boot time.
+                account.find_stack().await?;
+                rehearse::run(args, &account.engine).await
+            }
             AwsCommand::Doctor(args) => doctor::run(args, account).await,
             AwsCommand::Status(args) => status::run(args, account.require_stack().await?).await,
             AwsCommand::Why(args) => why::run(args, account.require_stack().await?).await,

@@ -13,6 +13,7 @@ use changeover_sim::{Server, Simulation};
 
 use crate::simulation::forward::{LoopbackUrl, forward_to};
 use crate::simulation::logs::Logs;
+use crate::simulation::report::Recording;
 use crate::simulation::summary::Summary;
 use crate::simulation::{self, Options, Outcome, Scenario};
 
@@ -37,6 +38,9 @@ pub struct Args {
     /// Show what the functions log; RUST_LOG=changeover=debug adds every call
     #[arg(long)]
     logs: bool,
+    /// Draw the run on a self-contained page
+    #[arg(long, value_name = "FILE.html", conflicts_with = "serve")]
+    report: Option<PathBuf>,
     /// Offer the simulated cloud on a loopback port until Ctrl-C; the first line is its URL
     #[arg(long)]
     serve: bool,
@@ -63,18 +67,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let first_seed = args.seed.unwrap_or(scenario.seed);
-    let mut outcome = args.simulate(&scenario, first_seed)?;
+    let (mut outcome, mut recording) = args.simulate(&scenario, first_seed)?;
     for tried in 1..args.seeds.unwrap_or(1) {
         if !outcome.misses.is_empty() {
             break;
         }
-        outcome = args.simulate(&scenario, first_seed.wrapping_add(tried))?;
+        (outcome, recording) = args.simulate(&scenario, first_seed.wrapping_add(tried))?;
     }
-    match args.report(&scenario, &outcome) {
+    match args.print(&scenario, &outcome) {
         // A reader that has seen enough, such as `head`, does not change the verdict.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if outcome.misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
     }
+    if let Some((path, recording)) = args.report.as_ref().zip(recording) {
+        let name = args.file.file_stem().unwrap_or_default().to_string_lossy();
+        recording.page(format!("Simulation of {name}"), &outcome).write(path)?;
+    }
+    Ok(if outcome.misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn read(path: &Path) -> anyhow::Result<Scenario> {
@@ -84,21 +93,24 @@ fn read(path: &Path) -> anyhow::Result<Scenario> {
 }
 
 impl Args {
-    fn simulate(&self, scenario: &Scenario, seed: u64) -> anyhow::Result<Outcome> {
+    fn simulate(&self, scenario: &Scenario, seed: u64) -> anyhow::Result<(Outcome, Option<Recording>)> {
         let options = Options { seed: Some(seed), outbox: self.forward.is_some(), ..Options::default() };
         let mut simulation = match self.no_functions {
             true => Simulation::new(scenario, Arc::default(), options)?,
             false => simulation::start(scenario, options)?,
         };
         let logs = if self.logs { Logs::capture(simulation.connection()) } else { Logs::discard() };
+        let mut recording = self.report.as_ref().map(|_| Recording::new(scenario));
         let mut outcome = if self.serve {
             self.serve(&mut simulation, &logs)?;
             simulation.finish()
+        } else if let Some(recording) = &mut recording {
+            recording.follow(simulation)
         } else {
             simulation.run()
         };
         logs.merge_into(&mut outcome.timeline);
-        Ok(outcome)
+        Ok((outcome, recording))
     }
 
     fn serve(&self, simulation: &mut Simulation, logs: &Logs) -> anyhow::Result<()> {
@@ -125,7 +137,7 @@ impl Args {
         })
     }
 
-    fn report(&self, scenario: &Scenario, outcome: &Outcome) -> io::Result<()> {
+    fn print(&self, scenario: &Scenario, outcome: &Outcome) -> io::Result<()> {
         let mut out = io::stdout();
         let passed_seeds = self.seeds.filter(|_| outcome.misses.is_empty());
         if passed_seeds.is_none() {
@@ -142,6 +154,7 @@ impl Args {
             writeln!(out, "missed: {miss}")?;
         }
         let (all, seed) = (scenario.expect.len(), outcome.seed);
-        writeln!(out, "{} of {all} expectations hold with --seed {seed}.", all - outcome.misses.len())
+        let missed = outcome.misses.iter().filter(|miss| scenario.expect.contains_key(&miss.path)).count();
+        writeln!(out, "{} of {all} expectations hold with --seed {seed}.", all - missed)
     }
 }

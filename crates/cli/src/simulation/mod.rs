@@ -4,6 +4,8 @@ mod deployment;
 pub mod forward;
 pub mod handlers;
 pub mod logs;
+pub mod rehearsal;
+pub mod report;
 pub mod summary;
 
 use changeover_sim::Simulation;

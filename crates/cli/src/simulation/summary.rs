@@ -47,8 +47,13 @@ impl fmt::Display for Summary<'_> {
         let drains = &self.0["drains"];
         let (released, timed_out) = (&drains["released"], &drains["timed_out"]);
         row("Drains", format!("{released} released, {timed_out} timed out"))?;
-        for (label, key) in [("Alerts", "alerts"), ("Denied by IAM", "denied"), ("Skipped events", "skipped")]
-        {
+        let lists = [
+            ("Alerts", "alerts"),
+            ("Broken promises", "broken"),
+            ("Denied by IAM", "denied"),
+            ("Skipped events", "skipped"),
+        ];
+        for (label, key) in lists {
             if let count @ 1.. = self.listed(key).count() {
                 row(label, count.to_string())?;
             }

@@ -1,0 +1,183 @@
+//! What a rehearsal found, for a terminal, a script or a page.
+
+use std::collections::BTreeMap;
+
+use changeover_core::policy::{Policy, show_duration};
+use changeover_core::time::seconds;
+use changeover_sim::timeline::Event;
+use console::style;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Rehearsal, Script};
+use crate::screen::{Page, Show, printable, sentence};
+use crate::simulation::report::{self, Notes};
+
+#[derive(Serialize)]
+pub struct Verdict<'a> {
+    group: &'a str,
+    subject: &'a str,
+    outcome: Ending,
+    reason: String,
+    seconds: i64,
+    usd: f64,
+    launched: u64,
+    terminated: u64,
+    peak_instances: u64,
+    /// These three are in capacity units.
+    desired: u32,
+    floor: u32,
+    lowest_serving: u64,
+    tasks_moved: u64,
+    tasks_stopped: u64,
+    tasks_killed: u64,
+    services: BTreeMap<&'a str, Service>,
+    alerts: Vec<String>,
+    assumptions: &'a [String],
+    seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Ending {
+    Succeeded,
+    Failed,
+    RolledBack,
+    /// It would go on only when a person acts, or a task ends.
+    Waiting,
+}
+
+#[derive(Serialize)]
+struct Service {
+    desired: u32,
+    lowest_healthy: u64,
+    moves: u64,
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+impl Rehearsal {
+    pub fn verdict(&self) -> Verdict<'_> {
+        let (result, group) = (&self.outcome.result, &self.script.scenario.groups[0]);
+        let (rollout, figures) = (&result["rollouts"][0], &result["groups"][&group.name]);
+        let alerts = self.outcome.timeline.iter().filter_map(|entry| match &entry.event {
+            Event::Alert(text) => Some(self.recording.with_names(text)),
+            _ => None,
+        });
+        let alerts: Vec<String> = alerts.collect();
+        let reason = rollout["reason"].as_str().map(|text| self.recording.with_names(text));
+        let replicas = self.script.scenario.services.iter().filter_map(|service| {
+            let seen = &result["services"][&service.name];
+            let (lowest_healthy, moves) = (number(&seen["lowest_healthy"]), number(&seen["moves"]));
+            Some((service.name.as_str(), Service { desired: service.count?, lowest_healthy, moves }))
+        });
+        let services: BTreeMap<_, _> = replicas.collect();
+        let tags = group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        Verdict {
+            group: &group.name,
+            subject: &self.script.subject,
+            outcome: match rollout["outcome"].as_str() {
+                Some("succeeded") => Ending::Succeeded,
+                Some("rolled-back") => Ending::RolledBack,
+                Some("running") => Ending::Waiting,
+                _ => Ending::Failed,
+            },
+            reason: reason.or(alerts.last().cloned()).unwrap_or_else(|| "no rollout started".to_owned()),
+            seconds: rollout["seconds"].as_i64().unwrap_or_default(),
+            usd: result["usage"]["usd"].as_f64().unwrap_or_default(),
+            launched: number(&figures["launched"]),
+            terminated: number(&figures["terminated"]),
+            peak_instances: number(&figures["peak_instances"]),
+            desired: group.desired,
+            floor: Policy::read(tags).budgets(group.desired).floor,
+            lowest_serving: number(&figures["lowest_serving_units"]),
+            tasks_moved: services.values().map(|service| service.moves).sum(),
+            tasks_stopped: number(&result["tasks"]["stopped"]),
+            tasks_killed: number(&result["tasks"]["killed"]),
+            services,
+            alerts,
+            assumptions: &self.script.assumptions,
+            seed: self.outcome.seed,
+        }
+    }
+
+    pub fn page(&self) -> report::Page {
+        let Script { scenario, subject, assumptions, .. } = &self.script;
+        let title = format!("Rehearsal of {}", scenario.groups[0].name);
+        let mut page = self.recording.page(title, &self.outcome);
+        page.lead = format!("{subject} This ran in the simulator, and changed nothing in the account.");
+        page.notes.push(Notes { title: "Assumed", items: assumptions.clone() });
+        page
+    }
+}
+
+impl Verdict<'_> {
+    pub fn is_success(&self) -> bool {
+        self.outcome == Ending::Succeeded
+    }
+
+    fn show_services(&self, page: &mut Page) {
+        let row = |(name, service): (&&str, &Service)| {
+            let lowest = style(service.lowest_healthy);
+            let lowest =
+                if service.lowest_healthy < service.desired.into() { lowest.yellow() } else { lowest };
+            vec![printable(name), service.desired.to_string(), lowest.to_string(), service.moves.to_string()]
+        };
+        if !self.services.is_empty() {
+            let headings = Page::headings(&["SERVICE", "DESIRED", "FEWEST HEALTHY", "MOVES"]);
+            page.gap();
+            page.table(
+                "",
+                &std::iter::once(headings).chain(self.services.iter().map(row)).collect::<Vec<_>>(),
+            );
+        }
+    }
+}
+
+impl Show for Verdict<'_> {
+    fn show(&self, page: &mut Page) {
+        let time = show_duration(seconds(self.seconds));
+        let headline = match self.outcome {
+            Ending::Succeeded => style(format!("The rollout would succeed in {time}.")).green(),
+            Ending::Failed => style(format!("The rollout would fail after {time}.")).red(),
+            Ending::RolledBack => style(format!("The rollout would fail and roll back, in {time}.")).red(),
+            Ending::Waiting => style(format!("The rollout would still be waiting after {time}.")).yellow(),
+        };
+        page.text(self.subject);
+        page.gap();
+        page.row(headline.bold());
+        if !self.is_success() {
+            page.text(&sentence(&self.reason));
+        }
+        page.gap();
+        let Self { launched, terminated, peak_instances, desired, floor, lowest_serving, .. } = self;
+        page.field(
+            "Instances",
+            &format!("{launched} launched, {terminated} terminated, {peak_instances} at the peak"),
+        );
+        page.field(
+            "Serving",
+            &format!("{lowest_serving} at the lowest, of {desired} desired (the floor is {floor})"),
+        );
+        let Self { tasks_moved, tasks_stopped, tasks_killed, .. } = self;
+        if !self.services.is_empty() || tasks_stopped + tasks_killed > 0 {
+            page.field(
+                "Tasks",
+                &format!("{tasks_moved} moved, {tasks_stopped} stopped, {tasks_killed} killed"),
+            );
+        }
+        page.field("Cost", &format!("${:.4} for changeover itself, without the extra instances", self.usd));
+        self.show_services(page);
+        for (title, items) in [("Alerts", self.alerts.as_slice()), ("Assumed", self.assumptions)] {
+            if !items.is_empty() {
+                page.gap();
+                page.row(style(title).bold());
+                items.iter().for_each(|item| page.hang("- ", item));
+            }
+        }
+        page.gap();
+        page.text("This ran in the simulator, and changed nothing in the account.");
+    }
+}
