@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Add;
+use std::sync::OnceLock;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -13,13 +14,20 @@ pub const HOUR: u64 = 60 * MINUTE;
 /// Monday 2026-01-05T00:00:00Z.
 pub const START: Timestamp = Timestamp::constant(1_767_571_200, 0);
 
+static REAL_START: OnceLock<Timestamp> = OnceLock::new();
+
+/// Makes this process's run begin at the real time, in place of [`START`].
+pub(crate) fn start_now() {
+    REAL_START.get_or_init(Timestamp::now);
+}
+
 /// Milliseconds since the run began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Moment(pub u64);
 
 impl Moment {
     pub fn timestamp(self) -> Timestamp {
-        START + SignedDuration::from_millis(self.0.cast_signed())
+        *REAL_START.get().unwrap_or(&START) + SignedDuration::from_millis(self.0.cast_signed())
     }
 
     /// Milliseconds from `earlier` to this moment, or zero if it is not earlier.

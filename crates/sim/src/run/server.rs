@@ -11,11 +11,12 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::{HeaderMap, StatusCode, Uri};
+use jiff::fmt::rfc2822::DateTimePrinter;
 use tokio::sync::oneshot;
 
 use super::{Pace, Simulation};
 use crate::platform::Caller;
-use crate::wire;
+use crate::{time, wire};
 
 enum Message {
     Call(Box<wire::Request>, oneshot::Sender<wire::Response>),
@@ -68,6 +69,10 @@ impl Server {
         speed: f64,
         mut observe: impl FnMut(&mut Simulation),
     ) -> io::Result<()> {
+        // Functions that run elsewhere compare the fleet's launch times with their own clock.
+        if simulation.code.is_none() {
+            time::start_now();
+        }
         simulation.begin();
         let pace = Pace::new(speed);
         while simulation.now() < simulation.until {
@@ -92,7 +97,13 @@ impl Simulation {
         let connection = self.connection();
         let caller = Caller::Outside(connection.cloud().next_serial());
         self.tasks.spawn(caller, async move {
-            if let Some(response) = connection.send(&request).await {
+            if let Some(mut response) = connection.send(&request).await {
+                // Otherwise the server would send the real date, and callers set their clocks by it.
+                let date =
+                    DateTimePrinter::new().timestamp_to_rfc9110_string(&connection.moment().timestamp());
+                if let Some(date) = date.ok().and_then(|date| date.parse().ok()) {
+                    response.headers_mut().insert(http::header::DATE, date);
+                }
                 // The caller may have hung up.
                 _ = reply.send(response);
             }
