@@ -1,6 +1,7 @@
 //! `changeover history`: a group's rollouts, and who steered them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use changeover_core::rollout::{Order, Outcome, Rollout, Verb};
@@ -13,6 +14,7 @@ use serde::Serialize;
 use super::names;
 use super::status::Phase;
 use crate::screen::{Format, Page, Show, brief};
+use crate::simulation::report::write_history;
 use crate::survey::past_rollouts;
 
 #[derive(clap::Args)]
@@ -22,6 +24,9 @@ pub struct Args {
     /// The most rollouts to show, newest first
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
+    /// Draw the rollouts on a self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
 }
@@ -65,6 +70,9 @@ pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
     }
     let older = rollouts.len().saturating_sub(args.limit as usize);
     rollouts.truncate(args.limit as usize);
+    if let Some(path) = &args.report {
+        write_history(engine, &args.group, &rollouts, path).await?;
+    }
     let entries = rollouts.iter().map(|rollout| entry(engine, rollout)).collect();
     args.format.print(&History { group: args.group, rollouts: entries, older })?;
     Ok(ExitCode::SUCCESS)
