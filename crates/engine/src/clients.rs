@@ -16,6 +16,15 @@ fn patient() -> RetryConfig {
         .with_max_backoff(Duration::from_secs(2))
 }
 
+/// ECS allows an account 20 reads a second. When many instances drain at once, a quick retry only
+/// takes another caller's turn.
+fn queueing() -> RetryConfig {
+    RetryConfig::standard()
+        .with_max_attempts(8)
+        .with_initial_backoff(Duration::from_millis(500))
+        .with_max_backoff(Duration::from_secs(3))
+}
+
 fn timeouts() -> TimeoutConfig {
     let builder = TimeoutConfig::builder().connect_timeout(Duration::from_secs(3));
     builder
@@ -65,7 +74,7 @@ clients! {
     cloudwatch: aws_sdk_cloudwatch, patient();
     dynamodb: aws_sdk_dynamodb, patient();
     ec2: aws_sdk_ec2, patient();
-    ecs: aws_sdk_ecs, patient();
+    ecs: aws_sdk_ecs, queueing();
     elb: aws_sdk_elasticloadbalancingv2, patient();
     events: aws_sdk_eventbridge, patient();
     lambda: aws_sdk_lambda, patient();

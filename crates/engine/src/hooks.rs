@@ -50,6 +50,9 @@ impl Engine {
                 && hook.heartbeat_timeout() == Some(HEARTBEAT_TIMEOUT)
         };
         if !ours.is_some_and(as_installed) {
+            if self.is_being_removed().await? {
+                return Ok(());
+            }
             let request =
                 self.clients.autoscaling().put_lifecycle_hook().auto_scaling_group_name(&group.name);
             let request = request
@@ -108,22 +111,37 @@ impl Engine {
         self.alert(&group.name, &format!("orphaned hook {}", group.arn), text).await
     }
 
+    /// Whether a termination in this group would be held for changeover.
+    pub async fn has_hook(&self, group: &str, policy: &Policy) -> Result<bool> {
+        let hooks = self.hooks(group).await?;
+        Ok(owners_hook(&hooks, policy).is_some()
+            || hooks.iter().any(|it| it.lifecycle_hook_name() == Some(HOOK)))
+    }
+
     /// A fresh record of the hook through which changeover holds this group's instances.
     pub(crate) async fn hook_of(&self, group: &str, policy: &Policy) -> Result<Hook> {
         let hooks = if policy.hook.is_some() { self.hooks(group).await? } else { Vec::new() };
-        let owners = owners_hook(&hooks, policy);
-        let timeout =
-            i64::from(owners.map_or(HEARTBEAT_TIMEOUT, |hook| hook.heartbeat_timeout().unwrap_or(3600)));
-        let now = self.now();
-        Ok(Hook {
-            name: owners.and_then(|hook| hook.lifecycle_hook_name()).unwrap_or(HOOK).to_owned(),
+        Ok(match owners_hook(&hooks, policy).zip(policy.hook.as_deref()) {
+            Some((hook, name)) => self.new_hook(name, hook.heartbeat_timeout().unwrap_or(3600)),
+            None => self.own_hook(),
+        })
+    }
+
+    pub(crate) fn own_hook(&self) -> Hook {
+        self.new_hook(HOOK, HEARTBEAT_TIMEOUT)
+    }
+
+    fn new_hook(&self, name: &str, timeout: i32) -> Hook {
+        let (now, timeout) = (self.now(), i64::from(timeout));
+        Hook {
+            name: name.to_owned(),
             since: now,
             heartbeat: now,
             heartbeat_timeout: seconds(timeout),
             longest: seconds((100 * timeout).min(48 * 3600)),
             refusals: 0,
             released: false,
-        })
+        }
     }
 
     /// Returns whether the hook holds the instance.

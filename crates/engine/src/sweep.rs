@@ -8,7 +8,8 @@ use changeover_core::rollout::Rollout;
 use changeover_core::watch::Watch;
 
 use crate::aws::groups::Group;
-use crate::store::{Record, Slot};
+use crate::drain::Seen;
+use crate::store::{Record, Slot, until_no_conflict};
 use crate::{Engine, Error, Result, all_of};
 
 type Slots<T> = BTreeMap<String, Slot<T>>;
@@ -17,13 +18,23 @@ fn take<T: Record>(slots: &mut Slots<T>, name: &str) -> Slot<T> {
     slots.remove(name).unwrap_or_else(|| Slot::empty(name))
 }
 
+/// Runs every job. One that loses a race has not failed: the winner has done the work.
+async fn all_but_races(jobs: impl IntoIterator<Item = impl Future<Output = Result<()>>>) -> Result<()> {
+    all_of(jobs.into_iter().map(async |job| match job.await {
+        Err(Error::Conflict(_)) => Ok(()),
+        result => result,
+    }))
+    .await
+}
+
 impl Engine {
-    /// One group's trouble does not keep the others from their turn. The first error is returned.
+    /// One group's trouble does not keep the others from their turn. Each error is logged, and
+    /// the first is returned.
     pub async fn sweep(&self) -> Result<()> {
         // Records first: one that is older than the groups can be trusted to have had its group.
         let (mut watches, mut rollouts, mut drains) =
             futures_util::try_join!(self.slots::<Watch>(), self.slots::<Rollout>(), self.slots::<Drain>())?;
-        let groups = self.groups().await?;
+        let (at, groups) = (self.now(), self.groups().await?);
 
         let mut draining = Vec::new();
         let mut watching = Vec::new();
@@ -35,34 +46,33 @@ impl Engine {
                 .collect();
             let managed = group.policy().mode.is_some();
             if managed || !own.is_empty() {
-                draining.push(self.sweep_drains(group, rolling, own));
+                draining.push(self.sweep_drains(group, Seen { at, phase: None, rolling }, own));
             }
             if managed || rolling || watch.value.is_some() {
                 watching.push(self.tend_group(group, watch, rollout));
             }
         }
-        let (drained, watched) = futures_util::join!(all_of(draining), all_of(watching));
+        let (drained, watched) = futures_util::join!(all_but_races(draining), all_but_races(watching));
 
         // What is left belongs to no group.
-        let supervised = all_of(rollouts.into_values().map(|slot| self.supervise(slot))).await;
-        let cleared = all_of(drains.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
+        let supervised = all_but_races(rollouts.into_values().map(|slot| self.supervise(slot))).await;
+        let cleared =
+            all_but_races(drains.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
         let unwatched =
-            all_of(watches.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
-        [drained, watched, supervised, cleared, unwatched].into_iter().try_for_each(|result| match result {
-            // Whoever won the race has done the work.
-            Err(Error::Conflict(_)) => Ok(()),
-            result => result,
-        })
+            all_but_races(watches.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
+        [drained, watched, supervised, cleared, unwatched].into_iter().collect()
     }
 
     async fn slots<T: Record>(&self) -> Result<Slots<T>> {
         Ok(self.load_all::<T>("").await?.into_iter().map(|slot| (slot.name.clone(), slot)).collect())
     }
 
-    async fn sweep_drains(&self, group: &Group, rolling: bool, mut drains: Slots<Drain>) -> Result<()> {
-        let warm = self.warm_pool(group).await?;
+    async fn sweep_drains(&self, group: &Group, seen: Seen, mut drains: Slots<Drain>) -> Result<()> {
+        // Without the warm pool, the other instances still need their heartbeats.
+        let warm = self.warm_pool(group).await;
         let members: BTreeMap<&str, &Member> =
-            group.members.iter().chain(&warm).map(|it| (it.id.0.as_str(), it)).collect();
+            group.members.iter().chain(warm.iter().flatten()).map(|it| (it.id.0.as_str(), it)).collect();
+        drains.retain(|name, _| warm.is_ok() || members.contains_key(name.as_str()));
         let hooked =
             members.values().filter(|member| matches!(member.phase, Phase::Hooked | Phase::WarmHooked));
         for member in hooked.filter(|_| group.policy().mode.is_some()) {
@@ -71,7 +81,11 @@ impl Engine {
         // If the function runs out of time, those that waited longest have had their turn.
         let mut drains: Vec<Slot<Drain>> = drains.into_values().collect();
         drains.sort_by_key(|slot| slot.value.as_ref().and_then(|drain| drain.judged));
-        let phase = |slot: &Slot<Drain>| members.get(slot.name.as_str()).map(|member| member.phase);
-        all_of(drains.into_iter().map(|slot| self.sweep_drain(group, phase(&slot), rolling, slot))).await
+        let swept = drains.into_iter().map(async |slot| {
+            let seen = Seen { phase: members.get(slot.name.as_str()).map(|member| member.phase), ..seen };
+            until_no_conflict(async || self.sweep_drain(group, &slot.name, seen).await).await
+        });
+        all_but_races(swept).await?;
+        warm.map(drop)
     }
 }

@@ -13,6 +13,8 @@ pub enum Hold {
     StillOpen,
     /// It looks empty, but a stale listing could be hiding a task.
     Confirming,
+    /// ECS counts more tasks on it than it lists.
+    Unlisted,
     Task {
         task: Task,
         others: usize,
@@ -37,6 +39,7 @@ impl fmt::Display for Hold {
         match self {
             Hold::StillOpen => write!(f, "waiting for ECS to accept DRAINING"),
             Hold::Confirming => write!(f, "confirming that no task is left"),
+            Hold::Unlisted => write!(f, "waiting for a task that ECS counts but does not list"),
             Hold::Task { task, others } => {
                 let goal = if task.service().is_some() || task.asked_to_stop { "stop" } else { "finish" };
                 write!(f, "waiting for {task} to {goal}")?;

@@ -2,6 +2,9 @@
 
 mod hold;
 mod record;
+#[cfg(test)]
+mod tests;
+mod timer;
 mod verdict;
 
 pub use hold::Hold;

@@ -11,8 +11,8 @@ use crate::fleet::InstanceId;
 use crate::policy::Policy;
 use crate::time::{STALE, passed};
 
-/// ECS advises allowing this long for a new task to become describable. A task that stays missing
-/// for longer stopped so long ago that ECS has forgotten it.
+/// ECS advises allowing this long for a task to show. One that is neither described nor listed for
+/// longer stopped so long ago that ECS has forgotten it.
 const FORGOTTEN: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,13 +32,16 @@ pub struct Drain {
     pub returned: Option<Timestamp>,
 
     pub registrations: Vec<Registration>,
-    /// When the first and the latest complete look at its tasks began.
+    /// When the first and the latest listing of its tasks began.
     pub first_look: Option<Timestamp>,
     pub last_look: Option<Timestamp>,
+    /// When the listing began that made it settled.
+    pub settled: Option<Timestamp>,
     /// Every task seen on it and not yet described as stopped, by ARN.
     pub tasks: BTreeMap<String, Remembered>,
     /// The latest of those described as stopped, which need not be described again.
     pub stopped: Vec<String>,
+    pub last_stop: Option<Timestamp>,
     /// Every service seen on it, and whether that is a daemon.
     pub services: BTreeMap<String, bool>,
     /// An operator has asked for its tasks to be stopped.
@@ -47,8 +50,11 @@ pub struct Drain {
 
     /// The latest verdict: what it waits for, or None if nothing.
     pub hold: Option<Hold>,
+    /// Since when it has had something to wait for.
+    pub held: Option<Timestamp>,
     /// When a timer will next prompt a look.
     pub timer: Option<Timestamp>,
+    /// How many have been set since a task last stopped.
     pub timers_set: u32,
     /// When the latest verdict was reached.
     pub judged: Option<Timestamp>,
@@ -92,6 +98,7 @@ pub struct Registration {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remembered {
     pub task: Task,
+    /// When it was first known to have been told to stop, by ECS or by changeover.
     pub stop_sent: Option<Timestamp>,
     pub missing: Option<Timestamp>,
 }
@@ -134,12 +141,15 @@ impl Drain {
             registrations: Vec::new(),
             first_look: None,
             last_look: None,
+            settled: None,
             tasks: BTreeMap::new(),
             stopped: Vec::new(),
+            last_stop: None,
             services: BTreeMap::new(),
             forced: false,
             document: None,
             hold: Some(Hold::Confirming),
+            held: None,
             timer: None,
             timers_set: 0,
             judged: None,
@@ -162,11 +172,24 @@ impl Drain {
         self.by_hand && self.hook.is_none() && self.rollout.is_none() && self.spot_notice.is_none()
     }
 
-    /// Whether the task that it was last waiting for still runs. Its end will be announced.
+    /// Whether the task that it was last waiting for still runs.
     pub fn awaits_live_task(&self) -> bool {
         let Some(Hold::Task { task, .. }) = &self.hold else { return false };
-        let stage = self.tasks.get(&task.arn).map(|known| known.task.stage);
-        matches!(stage, Some(Stage::Starting | Stage::Running | Stage::ShuttingDown))
+        self.tasks.get(&task.arn).is_some_and(Remembered::is_live)
+    }
+
+    /// Whether a service task or a standalone task is known to run on it.
+    pub fn has_live_work(&self, policy: &Policy) -> bool {
+        self.tasks_of(&[Kind::Replica, Kind::Standalone], policy).any(Remembered::is_live)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.registrations.iter().all(|registration| registration.closed.is_some())
+    }
+
+    pub fn note_verdict(&mut self, hold: Option<Hold>, now: Timestamp) {
+        self.held = hold.as_ref().map(|_| self.held.unwrap_or(now));
+        (self.hold, self.judged) = (hold, Some(now));
     }
 
     pub fn has_stopped(&self, arn: &str) -> bool {
@@ -188,6 +211,24 @@ impl Drain {
         let closed_in_time =
             |registration: &Registration| registration.closed.is_some_and(|at| passed(at, STALE, last));
         passed(first, STALE, last) && self.registrations.iter().all(closed_in_time)
+    }
+
+    /// A task that is told to stop moves from one list to the other, and stale reads can miss it in
+    /// both. Listing once more, too late for that, leaves no doubt.
+    pub fn is_certain(&self) -> bool {
+        self.settled.zip(self.last_look).is_some_and(|(settled, last)| passed(settled, STALE, last))
+    }
+
+    /// Takes in a listing that began at `began`. A task that ECS still lists is never forgotten.
+    pub fn note_listing(&mut self, listed: &BTreeSet<String>, began: Timestamp) {
+        self.tasks.retain(|arn, known| {
+            // One that was never described may have been an old entry among the stopped.
+            let patience = if known.task.stage == Stage::Unknown { STALE } else { FORGOTTEN };
+            listed.contains(arn) || !known.missing.is_some_and(|since| passed(since, patience, began))
+        });
+        self.first_look.get_or_insert(began);
+        self.last_look = Some(began);
+        self.settled = self.is_settled().then(|| self.settled.unwrap_or(began));
     }
 
     pub fn kind(&self, task: &Task, policy: &Policy) -> Kind {
@@ -218,30 +259,48 @@ impl Drain {
     pub fn remember(&mut self, host: &str, asked: &[String], described: Vec<Task>, now: Timestamp) {
         let answered: BTreeSet<String> = described.iter().map(|task| task.arn.clone()).collect();
         for task in described {
-            if task.stage == Stage::Stopped {
-                self.tasks.remove(&task.arn);
-                self.stopped.push(task.arn);
-            } else {
-                let stop_sent = self.tasks.get(&task.arn).and_then(|known| known.stop_sent);
-                self.tasks.insert(task.arn.clone(), Remembered { task, stop_sent, missing: None });
+            if self.has_stopped(&task.arn) {
+                continue;
             }
+            let known = self.tasks.remove(&task.arn);
+            if task.stage != Stage::Stopped {
+                let stop_sent = known.and_then(|known| known.stop_sent).or(task.asked_to_stop.then_some(now));
+                self.tasks.insert(task.arn.clone(), Remembered { task, stop_sent, missing: None });
+                continue;
+            }
+            if known.is_some() {
+                (self.last_stop, self.timers_set) = (Some(now), 0);
+            }
+            self.stopped.push(task.arn);
+        }
+        for arn in asked.iter().filter(|arn| !answered.contains(*arn) && !self.stopped.contains(arn)) {
+            let known = self.tasks.entry(arn.clone()).or_insert_with(|| Remembered::unknown(arn, host));
+            known.missing.get_or_insert(now);
         }
         self.stopped.drain(..self.stopped.len().saturating_sub(50));
-        for arn in asked.iter().filter(|arn| !answered.contains(*arn)) {
-            let unknown = || Task {
-                arn: arn.clone(),
-                host: host.to_owned(),
-                family: String::new(),
-                group: String::new(),
-                stage: Stage::Unknown,
-                asked_to_stop: false,
-            };
-            let entry = self.tasks.entry(arn.clone());
-            let known =
-                entry.or_insert_with(|| Remembered { task: unknown(), stop_sent: None, missing: None });
-            if passed(*known.missing.get_or_insert(now), FORGOTTEN, now) {
-                self.tasks.remove(arn);
-            }
-        }
+    }
+}
+
+impl Remembered {
+    fn unknown(arn: &str, host: &str) -> Remembered {
+        let task = Task {
+            arn: arn.to_owned(),
+            host: host.to_owned(),
+            family: String::new(),
+            group: String::new(),
+            stage: Stage::Unknown,
+            asked_to_stop: false,
+        };
+        Remembered { task, stop_sent: None, missing: None }
+    }
+
+    /// Whether it holds resources, so that ECS will announce its end.
+    pub fn is_live(&self) -> bool {
+        self.missing.is_none()
+            && matches!(self.task.stage, Stage::Starting | Stage::Running | Stage::ShuttingDown)
+    }
+
+    pub fn is_told_to_stop(&self) -> bool {
+        self.task.asked_to_stop || self.stop_sent.is_some()
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Claim, Document, Drain, Hold, Kind, Remembered};
-use crate::cluster::Stage;
 use crate::policy::{Policy, Standalone};
 use crate::time::{DOUBT, STALE, passed, seconds};
 
@@ -25,6 +24,12 @@ pub struct Sight {
     pub launched: Option<Timestamp>,
     /// The account has no ECS cluster.
     pub no_clusters: bool,
+    /// The group's other instances are known to join one.
+    pub group_uses_ecs: bool,
+    /// ECS's count of the tasks behind its connected agents. It can prove a task, never the lack of one.
+    pub counted: usize,
+    /// Some of its CPU or memory is taken.
+    pub in_use: bool,
     /// The group is going to zero, and the cluster has no other capacity, active or on its way.
     pub nowhere_to_go: bool,
     /// Behind a dead agent: the services that are whole without their tasks here.
@@ -84,6 +89,11 @@ impl Drain {
         [hook, rollout, spot].into_iter().flatten().min()
     }
 
+    /// Whether ECS's figures for the instance point to a task that is not remembered.
+    pub fn may_lack_a_task(&self, sight: &Sight) -> bool {
+        sight.counted > self.tasks.len() || (sight.in_use && self.tasks.is_empty())
+    }
+
     fn disconnected(&self, known: &Remembered) -> Option<Timestamp> {
         self.registration_of(&known.task)?.disconnected
     }
@@ -97,6 +107,7 @@ pub fn verdict(drain: &Drain, sight: &Sight, policy: &Policy, now: Timestamp) ->
     case.still_open()
         .or_else(|| case.work())
         .or_else(|| case.unconfirmed())
+        .or_else(|| case.unlisted())
         .or_else(|| case.document())
         .or_else(|| case.daemons())
         .unwrap_or(Verdict::Release)
@@ -111,8 +122,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn still_open(&self) -> Option<Verdict> {
-        let open = self.drain.registrations.iter().any(|registration| registration.closed.is_none());
-        (open && !self.overdue()).then(|| self.hold_for(Hold::StillOpen, seconds(5)))
+        (!self.drain.is_closed() && !self.is_hurried()).then(|| self.hold_for(Hold::StillOpen, seconds(5)))
     }
 
     /// Service tasks and standalone tasks.
@@ -141,12 +151,22 @@ impl Case<'_> {
     fn unconfirmed(&self) -> Option<Verdict> {
         let drain = self.drain;
         let grown = self.sight.launched.is_some_and(|at| passed(at, GROWN, self.now));
-        let outside_ecs = drain.registrations.is_empty() && (self.sight.no_clusters || grown);
-        let stuck_open = drain.registrations.iter().any(|registration| registration.closed.is_none());
-        if drain.is_settled() || (drain.last_look.is_some() && (outside_ecs || stuck_open)) {
+        let never_joins = self.sight.no_clusters || (grown && !self.sight.group_uses_ecs);
+        let outside_ecs = drain.registrations.is_empty() && drain.last_look.is_some() && never_joins;
+        let listed_twice = drain.first_look.zip(drain.last_look).is_some_and(|(a, b)| passed(a, STALE, b));
+        if drain.is_settled() || outside_ecs || (!drain.is_closed() && listed_twice) {
             return None;
         }
         Some(Verdict::Hold { why: Hold::Confirming, again: Some(self.settles()) })
+    }
+
+    fn unlisted(&self) -> Option<Verdict> {
+        if self.sight.counted > self.drain.tasks.len() && !self.is_hurried() {
+            return Some(self.hold_for(Hold::Unlisted, seconds(2)));
+        }
+        let doubt =
+            self.drain.may_lack_a_task(self.sight) && self.drain.is_closed() && !self.drain.is_certain();
+        doubt.then(|| self.hold_for(Hold::Confirming, seconds(2)))
     }
 
     fn document(&self) -> Option<Verdict> {
@@ -177,8 +197,10 @@ impl Case<'_> {
     }
 
     fn stop(&self, kinds: &[Kind], why: StopReason) -> Option<Verdict> {
+        // A task counts as standalone while its service is not described, but is never stopped as one.
+        let in_doubt = |known: &Remembered| known.task.service().is_some() || known.missing.is_some();
         let running = |known: &&Remembered| {
-            !known.task.asked_to_stop && known.stop_sent.is_none() && known.task.stage != Stage::Unknown
+            !(known.is_told_to_stop() || (why == StopReason::StandalonePolicy && in_doubt(known)))
         };
         let tasks: Vec<String> = self
             .drain
@@ -200,7 +222,7 @@ impl Case<'_> {
             None => Hold::Task { task, others: alive.len() - 1 },
         };
         // ECS announces a task's resources coming free, which can be before it reports STOPPED.
-        if alive.iter().all(|known| matches!(known.task.stage, Stage::Deprovisioning | Stage::Unknown)) {
+        if !alive.iter().any(|known| known.is_live()) {
             return Some(self.hold_for(why, seconds(2)));
         }
         let deadlines = [next_stop, self.drain.deadline(self.policy)];
@@ -209,19 +231,22 @@ impl Case<'_> {
 
     /// Whether ECS will never report this task as stopped, and waiting protects nothing.
     fn is_written_off(&self, known: &Remembered) -> bool {
-        if self.overdue_by(LONGEST_STOP) {
+        if self.is_hurried() && known.stop_sent.is_some_and(|at| passed(at, LONGEST_STOP, self.now)) {
             return true;
         }
         let Some(disconnected) = self.drain.disconnected(known) else { return false };
-        let told_to_stop = known.task.asked_to_stop || known.stop_sent.is_some();
         let replaced = known.task.service().is_some_and(|service| self.sight.replaced.contains(service));
         let daemon = self.drain.kind(&known.task, self.policy) == Kind::Daemon;
         let believed = self.drain.forced || passed(disconnected, DOUBT, self.now);
-        believed && (told_to_stop || replaced || daemon)
+        believed && (known.is_told_to_stop() || replaced || daemon)
     }
 
     fn is_going(&self) -> bool {
         self.drain.hook.is_some() || self.drain.spot_notice.is_some()
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.drain.forced || self.overdue()
     }
 
     fn overdue(&self) -> bool {

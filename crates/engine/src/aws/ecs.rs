@@ -1,6 +1,6 @@
 //! ECS container instances and tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ecs::types::{
     Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus, Failure, HealthStatus, TargetType,
@@ -20,6 +20,13 @@ pub struct DescribedTask {
     pub healthy: Option<bool>,
     pub addresses: Vec<String>,
     pub host_ports: Vec<i32>,
+}
+
+/// A container instance, with what only a drain needs.
+pub(crate) struct DescribedHost {
+    pub host: Host,
+    /// Some of its CPU or memory is taken. Unlike the counters, that includes tasks that are stopping.
+    pub in_use: bool,
 }
 
 pub enum TasksOf<'a> {
@@ -63,6 +70,13 @@ fn host(instance: &ContainerInstance) -> Host {
         trunked: attribute("ecs.awsvpc-trunk-id").is_some(),
         cordoned: attribute(CORDON).is_some(),
     }
+}
+
+fn in_use(instance: &ContainerInstance) -> bool {
+    instance.registered_resources().iter().any(|whole| {
+        let mut left = instance.remaining_resources().iter().filter(|left| left.name() == whole.name());
+        left.any(|left| left.integer_value() < whole.integer_value())
+    })
 }
 
 fn task(task: &aws_sdk_ecs::types::Task) -> DescribedTask {
@@ -166,15 +180,52 @@ impl Engine {
     /// Leaves out those that ECS reports as missing.
     pub async fn describe_hosts(&self, cluster: &str, arns: &[String]) -> Result<Vec<Host>> {
         let pages = each(arns.chunks(100).map(async |batch| {
-            let request = self.clients.ecs().describe_container_instances().cluster(cluster);
-            let reply = request.set_container_instances(Some(batch.to_vec())).send().await;
-            let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
-                return Ok(Vec::new());
-            };
-            only_missing("DescribeContainerInstances", reply.failures())?;
-            Ok(reply.container_instances().iter().map(host).collect())
+            Ok(self.container_instances(cluster, batch).await?.iter().map(host).collect::<Vec<_>>())
         }));
         Ok(pages.await?.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn describe_host(&self, cluster: &str, arn: &str) -> Result<Option<DescribedHost>> {
+        let found = self.container_instances(cluster, &[arn.to_owned()]).await?;
+        Ok(found.first().map(|it| DescribedHost { host: host(it), in_use: in_use(it) }))
+    }
+
+    async fn container_instances(&self, cluster: &str, arns: &[String]) -> Result<Vec<ContainerInstance>> {
+        let request = self.clients.ecs().describe_container_instances().cluster(cluster);
+        let reply = request.set_container_instances(Some(arns.to_vec())).send().await;
+        let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
+            return Ok(Vec::new());
+        };
+        only_missing("DescribeContainerInstances", reply.failures())?;
+        Ok(reply.container_instances.unwrap_or_default())
+    }
+
+    /// Whether a running machine that is not `excluded` is ACTIVE in the cluster. It reads no
+    /// further than the first.
+    pub(crate) async fn has_active_host(
+        &self,
+        cluster: &str,
+        excluded: &BTreeSet<&InstanceId>,
+    ) -> Result<bool> {
+        let request = self.clients.ecs().list_container_instances().cluster(cluster);
+        let mut pages = request.status(ContainerInstanceStatus::Active).into_paginator().send();
+        while let Some(page) = pages.try_next().await.during("ListContainerInstances")? {
+            let arns = page.container_instance_arns();
+            let mut hosts = self.describe_hosts(cluster, arns).await?;
+            if hosts.len() < arns.len() {
+                return Err(Error::reply("DescribeContainerInstances", "a listed instance is missing"));
+            }
+            hosts.retain(|host| !excluded.contains(&host.instance));
+            if hosts.iter().any(|host| host.connected) {
+                return Ok(true);
+            }
+            // An agent may be away for a moment, or its machine may be long gone.
+            let away: Vec<InstanceId> = hosts.into_iter().map(|host| host.instance).collect();
+            if self.machines(&away).await?.values().any(|machine| !machine.is_dead()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Every machine in a cluster, as its liveliest registration.

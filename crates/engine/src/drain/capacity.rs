@@ -1,6 +1,5 @@
 //! Whether the tasks of a group that is going away have anywhere else to run.
 
-use changeover_core::cluster::HostStatus;
 use changeover_core::drain::Kind;
 use changeover_core::fleet::{InstanceId, Phase};
 use changeover_core::time::passed;
@@ -10,37 +9,27 @@ use super::pass::Pass;
 use crate::Result;
 use crate::aws::groups::Group;
 
+impl Group {
+    pub(super) fn is_emptying(&self) -> bool {
+        self.deleting || self.sizes.desired == 0
+    }
+}
+
 impl Pass<'_> {
     /// The group is going to zero, and its cluster has no other capacity, active or on its way.
     pub async fn nowhere_to_go(&self) -> Result<bool> {
-        let going = self.drain.hook.is_some() && (self.group.deleting || self.group.sizes.desired == 0);
+        let going = self.drain.hook.is_some() && self.group.is_emptying();
         let mut replicas = self.drain.tasks_of(&[Kind::Replica], &self.policy);
-        let waiting =
-            replicas.find(|known| !known.task.asked_to_stop && known.stop_sent.is_none()).filter(|_| going);
+        let waiting = replicas.find(|known| !known.is_told_to_stop()).filter(|_| going);
         let Some(registration) = waiting.and_then(|known| self.drain.registration_of(&known.task)) else {
             return Ok(false);
         };
 
-        let (closing, open): (Vec<Group>, Vec<Group>) = self
-            .engine
-            .groups()
-            .await?
-            .into_iter()
-            .partition(|group| group.deleting || group.sizes.desired == 0);
-        let doomed = |id: &InstanceId| {
-            closing
-                .iter()
-                .flat_map(|group| &group.members)
-                .any(|member| member.id == *id && member.phase != Phase::Standby)
-        };
-        let hosts = self.engine.hosts(&registration.cluster).await?;
-        if hosts
-            .values()
-            .any(|host| host.connected && host.status != HostStatus::Draining && !doomed(&host.instance))
-        {
-            return Ok(false);
-        }
-        Ok(!self.capacity_is_coming(&registration.cluster, &open).await?)
+        let groups = self.engine.groups().await?;
+        let members = groups.iter().filter(|group| group.is_emptying()).flat_map(|group| &group.members);
+        let doomed = members.filter(|member| member.phase != Phase::Standby).map(|member| &member.id);
+        Ok(!self.engine.has_active_host(&registration.cluster, &doomed.collect()).await?
+            && !self.capacity_is_coming(&registration.cluster, &groups).await?)
     }
 
     /// A group that replaces this one shows its cluster only once an instance has joined. So for as
@@ -52,15 +41,24 @@ impl Pass<'_> {
                 watches.iter().find(|slot| slot.name == group.name).and_then(|slot| slot.value.as_ref());
             watch.and_then(|watch| watch.cluster.clone()).or(group.policy().cluster)
         };
-        if groups.iter().any(|group| cluster_of(group).as_deref() == Some(cluster)) {
+        let open = || groups.iter().filter(|group| !group.is_emptying());
+        if open().any(|group| cluster_of(group).as_deref() == Some(cluster)) {
             return Ok(true);
         }
         let (now, boot) = (self.engine.now(), self.policy.ready_timeout);
         if passed(self.drain.began, boot, now) {
             return Ok(false);
         }
+        // A capacity provider scales its group up from zero once tasks are waiting.
+        let scaled_by_ecs = |group: &Group| {
+            let here = cluster_of(group).is_none_or(|name| name == cluster);
+            here && group.tags.contains_key("AmazonECSManaged") && !group.deleting && group.sizes.max > 0
+        };
+        if groups.iter().any(scaled_by_ecs) {
+            return Ok(true);
+        }
         let mut in_service = Vec::new();
-        for group in groups.iter().filter(|group| cluster_of(group).is_none()) {
+        for group in open().filter(|group| cluster_of(group).is_none()) {
             let members = || group.members.iter().filter(|member| member.phase == Phase::InService);
             if members().map(|member| member.weight).sum::<u32>() < group.sizes.desired {
                 return Ok(true);

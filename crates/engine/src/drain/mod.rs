@@ -1,63 +1,80 @@
 //! Draining: the occasions for a look at an instance. Each ends in the same [`pass`].
 
+mod by_hand;
 mod capacity;
 mod document;
+mod follow;
 mod look;
 mod pass;
 mod stuck;
 
 use std::collections::BTreeMap;
 
-use changeover_core::drain::{Claim, Drain, Hold};
+use changeover_core::drain::{Claim, Drain};
 use changeover_core::fleet::{InstanceId, Phase};
 use changeover_core::policy::Mode;
 use changeover_core::time::{DOUBT, passed, seconds};
+use jiff::{SignedDuration, Timestamp};
 use tracing::instrument;
 
-use self::pass::Pass;
+use self::pass::{Occasion, Pass};
 use crate::aws::groups::Group;
 use crate::store::{Slot, until_no_conflict};
-use crate::{Engine, Error, HOOK, Result};
+use crate::{Engine, HOOK, Result};
+
+/// A verdict this recent needs no repeating, and a pass this young may still be under way. It is
+/// less than the minute after which Lambda retries and the sweeper returns.
+const RECENT: SignedDuration = seconds(45);
+
+/// What a sweep saw of an instance in its group.
+#[derive(Clone, Copy)]
+pub(crate) struct Seen {
+    pub at: Timestamp,
+    /// None for an instance that has left the group.
+    pub phase: Option<Phase>,
+    /// The group has an active rollout.
+    pub rolling: bool,
+}
 
 impl Engine {
     /// A termination hook has fired, if the message is to be believed.
     #[instrument(skip_all, fields(group = group, %instance))]
     pub async fn hook_fired(&self, group: &str, hook: &str, instance: &InstanceId) -> Result<()> {
+        // Each message comes through both SNS and EventBridge.
+        let heard = |slot: &Slot<Drain>| {
+            let hook = slot.value.as_ref().and_then(|drain| drain.hook.as_ref());
+            hook.is_some_and(|hook| !hook.released && self.is_recent(Some(hook.since)))
+        };
+        let mut loaded = Some(self.load(&instance.0).await?);
+        if loaded.as_ref().is_some_and(heard) {
+            return Ok(());
+        }
         let Some(group) = self.group_without_members(group).await? else { return Ok(()) };
         let policy = group.policy();
         if policy.mode.is_none() || (hook != HOOK && policy.hook.as_deref() != Some(hook)) {
             tracing::info!(hook, "not changeover's hook");
             return Ok(());
         }
+        let mut joined = false;
         until_no_conflict(async || {
-            let mut pass = self.pass(&group, self.load(&instance.0).await?);
-            if pass.join_hook(None).await? { pass.run_unless_held().await } else { Ok(()) }
-        })
-        .await
-    }
-
-    /// ECS says that something changed on a draining instance.
-    #[instrument(skip_all, fields(%instance))]
-    pub async fn host_changed(&self, instance: &InstanceId) -> Result<()> {
-        until_no_conflict(async || {
-            let mut slot = self.load::<Drain>(&instance.0).await?;
-            let Some(mut drain) =
-                slot.value.clone().filter(|drain| drain.is_wanted() && !drain.is_released())
-            else {
-                return Ok(());
+            let slot = match loaded.take() {
+                Some(slot) => slot,
+                None => self.load(&instance.0).await?,
             };
-            // Tasks often stop together. Storing each stop first leaves one handler to act on it.
-            self.refresh_tasks(&mut drain).await?;
-            let changed = slot.value.as_ref() != Some(&drain);
-            if changed {
-                self.save(&mut slot, &drain).await?;
-            }
-            let looked = drain.last_look.is_some()
-                && !matches!(drain.hold, Some(Hold::CannotSee { .. } | Hold::StillOpen));
-            if drain.awaits_live_task() || (looked && !changed) {
+            if !joined && heard(&slot) {
                 return Ok(());
             }
-            self.look_at(slot, true).await
+            let mut pass = self.pass(&group, slot);
+            if !pass.join_hook(None).await? {
+                return Ok(());
+            }
+            // Saving first leaves one of the two messages to read ECS.
+            pass.save().await?;
+            joined = true;
+            let drain = &pass.drain;
+            // A rollout has just looked at the instance that it terminates.
+            let watched = drain.rollout.is_some() && self.is_recent(drain.judged) && drain.awaits_live_task();
+            if watched && drain.heartbeat_due().is_none() { Ok(()) } else { pass.run().await }
         })
         .await
     }
@@ -65,20 +82,23 @@ impl Engine {
     /// A timer that an earlier pass set has run out.
     #[instrument(skip_all, fields(%instance))]
     pub async fn look_again(&self, instance: &InstanceId) -> Result<()> {
-        until_no_conflict(async || self.look_at(self.load(&instance.0).await?, false).await).await
+        until_no_conflict(async || self.look_at(self.load(&instance.0).await?, Occasion::Timer).await).await
     }
 
-    async fn look_at(&self, slot: Slot<Drain>, refreshed: bool) -> Result<()> {
+    async fn look_at(&self, slot: Slot<Drain>, occasion: Occasion) -> Result<()> {
         let Some(drain) = slot.value.as_ref().filter(|drain| !drain.is_released()) else { return Ok(()) };
         let Some(group) = self.group_without_members(&drain.group).await? else { return Ok(()) };
-        let mut pass = self.pass(&group, slot);
-        pass.refreshed = refreshed;
-        pass.run().await
+        Pass { occasion, ..self.pass(&group, slot) }.run().await
+    }
+
+    fn is_recent(&self, moment: Option<Timestamp>) -> bool {
+        moment.is_some_and(|at| !passed(at, RECENT, self.now()))
     }
 
     #[instrument(skip_all, fields(%instance))]
     pub async fn spot_notice(&self, instance: &InstanceId) -> Result<()> {
-        let Some((group, _)) = self.membership(instance).await? else { return Ok(()) };
+        let member = self.membership(instance).await?.filter(|(_, phase)| *phase != Phase::Gone);
+        let Some((group, _)) = member else { return Ok(()) };
         let Some(group) = self.group_without_members(&group).await? else { return Ok(()) };
         if !matches!(group.policy().mode, Some(Mode::Roll | Mode::Drain)) {
             return Ok(());
@@ -133,93 +153,20 @@ impl Engine {
         .await
     }
 
-    /// Moves an instance's tasks off it, and keeps it empty until [`Engine::undrain`].
-    pub async fn drain_by_hand(&self, instance: &InstanceId) -> Result<Option<Drain>> {
-        let group = self.managed_group_of(instance).await?;
-        if self
-            .locate(std::slice::from_ref(instance), group.policy().cluster.as_deref())
-            .await?
-            .registrations()
-            .is_empty()
-        {
-            return Err(Error::Refused(format!(
-                "{instance} is in no ECS cluster, so it has no tasks to move"
-            )));
-        }
-        self.want_drained(&group, instance, |drain| drain.by_hand = true).await?;
-        Ok(self.load(&instance.0).await?.value)
-    }
-
-    /// Sets an instance back to ACTIVE, whoever drained it by hand.
-    pub async fn undrain(&self, instance: &InstanceId) -> Result<()> {
-        let group = self.managed_group_of(instance).await?;
-        until_no_conflict(async || {
-            let mut pass = self.pass(&group, self.load(&instance.0).await?);
-            if pass.drain.rollout.is_some() {
-                let name = changeover_core::rollout::quoted(&group.name);
-                return Err(Error::Refused(format!(
-                    "a rollout is replacing {instance}. To stop it: changeover abort {name}"
-                )));
-            }
-            pass.drain.by_hand = false;
-            if pass.drain.is_wanted() {
-                return Err(Error::Refused(format!("{instance} is terminating, which cannot be taken back")));
-            }
-            pass.discover().await?;
-            pass.drain.registrations.iter_mut().for_each(|registration| registration.ours = true);
-            pass.drain.returned = None;
-            pass.run().await
-        })
-        .await
-    }
-
-    /// Stops a draining instance's tasks gracefully. It goes once they have stopped.
-    pub async fn release(&self, instance: &InstanceId) -> Result<Option<Drain>> {
-        let group = self.managed_group_of(instance).await?;
-        until_no_conflict(async || {
-            let mut pass = self.pass(&group, self.load(&instance.0).await?);
-            if !pass.drain.is_wanted() && !pass.join_hook(None).await? {
-                return Err(Error::Refused(format!(
-                    "{instance} is not draining. To start: changeover drain {instance}"
-                )));
-            }
-            pass.drain.forced = true;
-            pass.run().await
-        })
-        .await?;
-        Ok(self.load(&instance.0).await?.value)
-    }
-
-    async fn managed_group_of(&self, instance: &InstanceId) -> Result<Group> {
-        let found = self.membership(instance).await?;
-        let (name, _) =
-            found.ok_or_else(|| Error::Refused(format!("{instance} is in no Auto Scaling group")))?;
-        let group = self.group_without_members(&name).await?.ok_or(Error::NoSuchGroup(name))?;
-        group.require_managed()?;
-        Ok(group)
-    }
-
-    /// Makes up for lost events, sends heartbeats and clears away what is over. `phase` is None for an
-    /// instance that has left the group, and `rolling` says whether the group has an active rollout.
-    #[instrument(skip_all, fields(group = group.name, instance = slot.name))]
-    pub(crate) async fn sweep_drain(
-        &self,
-        group: &Group,
-        phase: Option<Phase>,
-        rolling: bool,
-        slot: Slot<Drain>,
-    ) -> Result<()> {
-        let mut pass = self.pass(group, slot);
-        let now = self.now();
+    /// Makes up for lost events, sends heartbeats and clears away what is over.
+    #[instrument(skip_all, fields(group = group.name, %instance))]
+    pub(crate) async fn sweep_drain(&self, group: &Group, instance: &str, seen: Seen) -> Result<()> {
+        // Read afresh: the sweep may have taken a while to get here.
+        let mut pass = self.pass(group, self.load(instance).await?);
         // The group was read before this record, and may not show yet what the record knows.
-        let old = |since| passed(since, seconds(60), now);
-        match phase {
+        let old = |since| passed(since, seconds(60), seen.at);
+        match seen.phase {
             None | Some(Phase::Gone) => {
                 return if old(pass.drain.began) { self.forget(&mut pass.slot).await } else { Ok(()) };
             }
             Some(Phase::Warm) => return Ok(()),
             Some(phase @ (Phase::Hooked | Phase::WarmHooked)) => {
-                if !pass.join_hook(Some(phase)).await? {
+                if pass.policy.mode.is_none() || !pass.join_hook(Some(phase)).await? {
                     return Ok(());
                 }
             }
@@ -228,19 +175,15 @@ impl Engine {
                 let drain = &mut pass.drain;
                 // It has come back from the warm pool, or its notice came to nothing.
                 drain.hook.take_if(|hook| old(hook.since));
-                drain.spot_notice.take_if(|notice| passed(*notice, DOUBT, now));
-                drain.rollout.take_if(|_| !rolling && old(drain.began));
+                drain.spot_notice.take_if(|notice| passed(*notice, DOUBT, seen.at));
+                drain.rollout.take_if(|_| !seen.rolling && old(drain.began));
             }
         }
-        let unchanged = pass.slot.value.as_ref() == Some(&pass.drain);
-        let just_judged = pass.drain.judged.is_some_and(|at| !passed(at, seconds(45), now));
-        if pass.drain.is_released() || (unchanged && just_judged && pass.drain.is_wanted()) {
-            return Ok(());
-        }
-        match Box::pin(pass.run()).await {
-            Err(Error::Conflict(_)) => self.look_again(&pass.drain.instance).await,
-            result => result,
-        }
+        let drain = &pass.drain;
+        let tended =
+            pass.slot.value.as_ref() == Some(drain) && self.is_recent(drain.judged.or(Some(drain.began)));
+        let needless = if drain.is_wanted() { tended } else { pass.slot.value.is_none() };
+        if needless { Ok(()) } else { pass.run().await }
     }
 
     fn pass<'a>(&'a self, group: &'a Group, slot: Slot<Drain>) -> Pass<'a> {
@@ -252,7 +195,7 @@ impl Engine {
             policy: group.policy_with(&drain.overrides),
             slot,
             drain,
-            refreshed: false,
+            occasion: Occasion::Routine,
         }
     }
 }

@@ -3,18 +3,24 @@
 use aws_sdk_ecs::types::ContainerInstanceStatus;
 use changeover_core::cluster::HostStatus;
 use changeover_core::drain::{Drain, Hold, StopReason, Verdict, verdict};
-use changeover_core::fleet::Phase;
+use changeover_core::fleet::{InstanceId, Phase};
 use changeover_core::policy::Policy;
 use changeover_core::time::{STALE, passed, seconds};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::aws::groups::Group;
 use crate::store::Slot;
 use crate::{Engine, Error, HOOK, Result, each};
 
-/// The sweeper comes round often enough for anything further off.
-const TIMER_HORIZON: SignedDuration = seconds(120);
+/// What prompted a pass, which decides how much it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    Routine,
+    /// The remembered tasks have just been described.
+    TaskStopped,
+    Timer,
+}
 
 pub(super) struct Pass<'a> {
     pub engine: &'a Engine,
@@ -22,8 +28,21 @@ pub(super) struct Pass<'a> {
     pub policy: Policy,
     pub slot: Slot<Drain>,
     pub drain: Drain,
-    /// The remembered tasks have just been described.
-    pub refreshed: bool,
+    pub occasion: Occasion,
+}
+
+impl Engine {
+    /// When to try again after an error. Drains that failed together must not come back together.
+    pub(super) fn after_error(&self) -> Timestamp {
+        self.now() + seconds(fastrand::i64(2..=8))
+    }
+
+    pub(super) async fn start_timer(&self, instance: &InstanceId, due: Timestamp) -> Result<()> {
+        let wait = due.duration_since(self.now()).as_secs_f64().ceil().max(1.0) as u64;
+        let name = format!("{instance}-{}", due.as_millisecond());
+        let input = json!({ "instance": instance, "seconds": wait });
+        self.start_execution(&self.stack.timer_machine, &name, &input).await
+    }
 }
 
 impl Pass<'_> {
@@ -44,8 +63,13 @@ impl Pass<'_> {
             return Ok(true);
         }
         let (engine, instance) = (self.engine, &self.drain.instance);
-        let hook = engine.hook_of(&self.group.name, &self.policy).await?;
-        if !engine.heartbeat(&self.group.name, &hook.name, instance).await? {
+        let mut hook = engine.hook_of(&self.group.name, &self.policy).await?;
+        let mut holds = engine.heartbeat(&self.group.name, &hook.name, instance).await?;
+        // The owner's hook may be newer than this termination.
+        if !holds && hook.name != HOOK && engine.heartbeat(&self.group.name, HOOK, instance).await? {
+            (hook, holds) = (engine.own_hook(), true);
+        }
+        if !holds {
             // Auto Scaling can show an instance as waiting before it accepts calls for the hook.
             let waiting = match phase {
                 _ if self.drain.is_released() => false,
@@ -62,45 +86,38 @@ impl Pass<'_> {
         Ok(true)
     }
 
-    /// A rollout's instance was looked at a moment ago, and needs no second look when its hook fires.
-    pub async fn run_unless_held(&mut self) -> Result<()> {
-        let just_judged = self.drain.judged.is_some_and(|at| !passed(at, STALE, self.engine.now()));
-        let short_hook = self.heartbeat_due().is_some();
-        if just_judged && self.drain.awaits_live_task() && !short_hook {
-            self.save().await
-        } else {
-            self.run().await
-        }
-    }
-
     pub async fn run(&mut self) -> Result<()> {
+        if !self.drain.is_wanted() {
+            // Even in a group that has lost its tag: this only undoes what changeover did.
+            return self.put_back().await;
+        }
         if self.policy.mode.is_none() || self.drain.is_released() {
             return Ok(());
         }
-        if !self.drain.is_wanted() {
-            return self.put_back().await;
-        }
-        let before = self.slot.value.as_ref().map(|drain| drain.hold.clone());
+        let before = self.slot.value.as_ref().filter(|it| it.judged.is_some()).map(|it| it.hold.clone());
         let beat = self.keep_hook_alive().await;
-        let again = match Box::pin(self.judge()).await {
-            Ok(again) => again,
+        let (hold, again) = match Box::pin(self.judge()).await {
+            Ok(outcome) => outcome,
             Err(conflict @ Error::Conflict(_)) => return Err(conflict),
             Err(error) => {
-                self.drain.hold = Some(Hold::CannotSee { error: error.to_string() });
-                Some(self.engine.now() + seconds(5))
+                (Some(Hold::CannotSee { error: error.to_string() }), Some(self.engine.after_error()))
             }
         };
-        let timer = self.next_timer(again);
-        self.drain.judged = Some(self.engine.now());
+        self.drain.note_verdict(hold, self.engine.now());
+        let timer = self.drain.set_timer(again, self.engine.now());
         self.save().await?;
         let changed = before.as_ref() != Some(&self.drain.hold);
         match &self.drain.hold {
-            _ if self.drain.is_released() => tracing::info!("released"),
+            _ if self.drain.is_released() => {
+                let held = self.engine.now().duration_since(self.drain.began).as_secs();
+                tracing::info!("released");
+                tracing::info!(target: "metrics", metric = "DrainSeconds", value = held);
+            }
             Some(hold) if changed => tracing::info!("{hold}"),
             _ => {}
         }
         if let Some(due) = timer {
-            self.start_timer(due).await?;
+            self.engine.start_timer(&self.drain.instance, due).await?;
         }
         if self.drain.is_released() || (changed && before.is_some() && self.drain.hook.is_none()) {
             self.engine.wake(&self.group.name).await?;
@@ -109,26 +126,19 @@ impl Pass<'_> {
         beat
     }
 
-    /// Sets the record's hold. Returns when to look again, if no event will say.
-    async fn judge(&mut self) -> Result<Option<Timestamp>> {
+    /// Returns what holds the instance, and when to look again if no event will say.
+    async fn judge(&mut self) -> Result<(Option<Hold>, Option<Timestamp>)> {
         let sight = self.look().await?;
         loop {
             match verdict(&self.drain, &sight, &self.policy, self.engine.now()) {
-                Verdict::Hold { why, again } => {
-                    self.drain.hold = Some(why);
-                    return Ok(again);
-                }
+                Verdict::Hold { why, again } => return Ok((Some(why), again)),
                 Verdict::StopTasks { tasks, why } => self.stop_tasks(&tasks, why).await?,
                 Verdict::RunDocument(name) => {
                     if !self.run_document(&name).await? {
-                        self.drain.hold = Some(Hold::Document { name });
-                        return Ok(Some(self.engine.now() + seconds(3)));
+                        return Ok((Some(Hold::Document { name }), Some(self.engine.now() + seconds(3))));
                     }
                 }
-                Verdict::Release => {
-                    self.drain.hold = None;
-                    return self.release().await;
-                }
+                Verdict::Release => return Ok((None, self.release().await?)),
             }
         }
     }
@@ -161,7 +171,7 @@ impl Pass<'_> {
             return Ok(None);
         }
         hook.refusals += 1;
-        Ok((hook.refusals <= 3).then(|| engine.now() + seconds(2)))
+        Ok((hook.refusals <= 12).then(|| engine.now() + seconds(2)))
     }
 
     async fn keep_hook_alive(&mut self) -> Result<()> {
@@ -172,39 +182,6 @@ impl Pass<'_> {
             hook.heartbeat = now;
         }
         Ok(())
-    }
-
-    /// For an owner's hook whose timeout is too short to leave to the sweeper.
-    fn heartbeat_due(&self) -> Option<Timestamp> {
-        let hook = self
-            .drain
-            .hook
-            .as_ref()
-            .filter(|hook| !hook.released && hook.heartbeat_timeout <= TIMER_HORIZON * 2)?;
-        Some(hook.heartbeat + hook.heartbeat_timeout / 2)
-    }
-
-    /// Notes the timer to start, unless one that is soon enough is running.
-    fn next_timer(&mut self, again: Option<Timestamp>) -> Option<Timestamp> {
-        let now = self.engine.now();
-        // Each timer is an execution, so a wait that drags on is looked at less and less often.
-        let soonest = now + seconds(i64::from(self.drain.timers_set.saturating_sub(5)).pow(2) / 4);
-        let due = again.map(|at| at.max(soonest)).into_iter().chain(self.heartbeat_due()).min()?;
-        let covered = self.drain.timer.is_some_and(|timer| timer > now && timer <= due);
-        if covered || due > now + TIMER_HORIZON {
-            return None;
-        }
-        self.drain.timer = Some(due);
-        self.drain.timers_set += 1;
-        Some(due)
-    }
-
-    async fn start_timer(&self, due: Timestamp) -> Result<()> {
-        let instance = &self.drain.instance;
-        let wait = due.duration_since(self.engine.now()).as_secs_f64().ceil().max(1.0) as u64;
-        let name = format!("{instance}-{}", due.as_millisecond());
-        let input = json!({ "instance": instance, "seconds": wait });
-        self.engine.start_execution(&self.engine.stack.timer_machine, &name, &input).await
     }
 
     /// Sets back to ACTIVE what we drained. The record stays until a read that cannot be stale shows

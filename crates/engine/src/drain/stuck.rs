@@ -4,11 +4,12 @@ use changeover_core::cluster::{Cluster, Task};
 use changeover_core::drain::{Document, Drain, Hold};
 use changeover_core::fit::Floor;
 use changeover_core::policy::{Policy, show_duration};
+use changeover_core::rollout::quoted;
 use changeover_core::time::{passed, show};
 
 use super::pass::Pass;
 use crate::aws::services::Services;
-use crate::{Engine, Result};
+use crate::{Engine, Error, Result};
 
 impl Pass<'_> {
     pub async fn alert_if_stuck(&mut self) -> Result<()> {
@@ -23,17 +24,35 @@ impl Pass<'_> {
             return engine.alert(group, &format!("{occasion} document"), text).await;
         }
         let failed = matches!(drain.hold, Some(Hold::DocumentFailed { .. })) && drain.hook.is_some();
-        let due = !drain.alerted && (failed || passed(drain.began, self.policy.alert_after, now));
+        let long = drain.held.is_some_and(|since| passed(since, self.policy.alert_after, now));
+        let due = !drain.alerted && (failed || long);
         let Some(hold) = drain.hold.as_ref().filter(|_| due) else { return Ok(()) };
         let text = format!(
             "{group}: {instance} has been draining for {}, {hold}. {}",
             show_duration(now.duration_since(drain.began)),
             Box::pin(engine.explain_hold(drain, &self.policy)).await
         );
-        engine.alert(group, &occasion, text).await?;
+        match engine.alert(group, &occasion, text).await {
+            // Another function is sending it. If that one dies, the next sweep does.
+            Err(Error::Conflict(_)) => return Ok(()),
+            result => result?,
+        }
         self.drain.alerted = true;
         self.save().await
     }
+}
+
+/// `changeover release` would meet the same error, so the way out goes round it.
+fn blind_remedy(drain: &Drain) -> String {
+    let advice = "changeover keeps trying, and releases nothing that it cannot see.";
+    let Some(hook) = &drain.hook else { return advice.into() };
+    format!(
+        "{advice} To let the instance go, whatever runs on it:\naws autoscaling complete-lifecycle-action \
+         --auto-scaling-group-name {} --lifecycle-hook-name {} --instance-id {} --lifecycle-action-result CONTINUE",
+        quoted(&drain.group),
+        hook.name,
+        drain.instance
+    )
 }
 
 impl Engine {
@@ -46,15 +65,19 @@ impl Engine {
                 Err(error) => format!("The cause could not be looked up ({error})."),
             },
             Some(Hold::AgentGone { .. }) => {
-                "With its agent dead, ECS cannot tell whether the task still runs. Restart the \
-                                             agent, or make room for ECS to replace the task."
+                "With its agent dead, ECS cannot tell whether the task still runs. Restart the agent, or make \
+                 room for ECS to replace a service's task."
                     .into()
             }
             Some(Hold::Document { .. } | Hold::DocumentFailed { .. }) => {
-                "See the command in Systems Manager.".into()
+                return format!(
+                    "See the command in Systems Manager. To go on without it: changeover release {}",
+                    drain.instance
+                );
             }
-            Some(Hold::StillOpen | Hold::Confirming | Hold::CannotSee { .. }) => {
-                "See the logs of changeover's functions.".into()
+            Some(Hold::CannotSee { .. }) => return blind_remedy(drain),
+            Some(Hold::StillOpen | Hold::Confirming | Hold::Unlisted) => {
+                "See the container instance in ECS.".into()
             }
         };
         let deadline = drain.deadline(policy).map(|at| format!(" Its tasks are stopped at {}.", show(at)));

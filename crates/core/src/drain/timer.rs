@@ -1,0 +1,32 @@
+//! When to look at an instance again, where no event will say.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Drain;
+use crate::time::seconds;
+
+/// The sweeper comes round often enough for anything further off.
+const HORIZON: SignedDuration = seconds(120);
+
+impl Drain {
+    /// For an owner's hook whose timeout is too short to leave to the sweeper.
+    pub fn heartbeat_due(&self) -> Option<Timestamp> {
+        let hook =
+            self.hook.as_ref().filter(|hook| !hook.released && hook.heartbeat_timeout <= HORIZON * 2)?;
+        Some(hook.heartbeat + hook.heartbeat_timeout / 2)
+    }
+
+    /// Notes the timer to start, unless one that is soon enough is running.
+    pub fn set_timer(&mut self, again: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
+        // Each timer is an execution, so a wait that drags on is looked at less and less often.
+        let soonest = now + seconds(i64::from(self.timers_set.saturating_sub(5)).pow(2) / 4);
+        let wanted = again.map(|at| at.max(soonest)).filter(|at| *at <= now + HORIZON);
+        let due = wanted.into_iter().chain(self.heartbeat_due()).min()?;
+        if self.timer.is_some_and(|timer| timer > now && timer <= due) {
+            return None;
+        }
+        self.timer = Some(due);
+        self.timers_set += u32::from(wanted == Some(due));
+        Some(due)
+    }
+}
