@@ -38,13 +38,13 @@ impl Engine {
             slot = self.load(&instance.0).await?;
         }
         let Some(drain) = under_way(&slot).filter(|drain| !first_pass(drain)).cloned() else { return Ok(()) };
-        let Err(error) = Box::pin(self.follow(slot, &drain, heard)).await else { return Ok(()) };
+        let Err(error) = Box::pin(self.read_news(slot, &drain, heard)).await else { return Ok(()) };
         // Lambda's own retry would come a minute later.
         tracing::warn!(%error, "will look again");
         self.look_later(instance, self.after_error()).await
     }
 
-    async fn follow(&self, mut slot: Slot<Drain>, drain: &Drain, heard: Timestamp) -> Result<()> {
+    async fn read_news(&self, mut slot: Slot<Drain>, drain: &Drain, heard: Timestamp) -> Result<()> {
         let instance = &drain.instance;
         if drain.tasks.is_empty() {
             let blind =

@@ -74,7 +74,7 @@ impl Pass<'_> {
             let waiting = match phase {
                 _ if self.drain.is_released() => false,
                 Some(phase) => phase == Phase::Hooked,
-                None => engine.membership(instance).await?.is_some_and(|(_, phase)| phase == Phase::Hooked),
+                None => engine.membership(instance).await? == Some((self.group.name.clone(), Phase::Hooked)),
             };
             if !waiting {
                 return Ok(false);
