@@ -32,7 +32,7 @@ impl Engine {
     /// the first is returned.
     pub async fn sweep(&self) -> Result<()> {
         // Records first: one that is older than the groups can be trusted to have had its group.
-        let (mut watches, mut rollouts, mut drains) =
+        let ((mut watches, bad_watches), (mut rollouts, bad_rollouts), (mut drains, bad_drains)) =
             futures_util::try_join!(self.slots::<Watch>(), self.slots::<Rollout>(), self.slots::<Drain>())?;
         let (at, groups) = (self.now(), self.groups().await?);
 
@@ -40,7 +40,9 @@ impl Engine {
         let mut watching = Vec::new();
         for group in &groups {
             let (watch, rollout) = (take(&mut watches, &group.name), take(&mut rollouts, &group.name));
-            let rolling = rollout.value.as_ref().is_some_and(Rollout::is_active);
+            // A record that cannot be read may be that of a rollout.
+            let unknown = bad_watches.contains_key(&group.name) || bad_rollouts.contains_key(&group.name);
+            let rolling = unknown || rollout.value.as_ref().is_some_and(Rollout::is_active);
             let own: Slots<Drain> = drains
                 .extract_if(.., |_, slot| slot.value.as_ref().is_some_and(|drain| drain.group == group.name))
                 .collect();
@@ -48,7 +50,7 @@ impl Engine {
             if managed || !own.is_empty() {
                 draining.push(self.sweep_drains(group, Seen { at, phase: None, rolling }, own));
             }
-            if managed || rolling || watch.value.is_some() {
+            if !unknown && (managed || rolling || watch.value.is_some()) {
                 watching.push(self.tend_group(group, watch, rollout));
             }
         }
@@ -60,11 +62,20 @@ impl Engine {
             all_but_races(drains.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
         let unwatched =
             all_but_races(watches.into_values().map(async |mut slot| self.forget(&mut slot).await)).await;
-        [drained, watched, supervised, cleared, unwatched].into_iter().collect()
+        let unread = [bad_watches, bad_rollouts, bad_drains].into_iter().flat_map(BTreeMap::into_values);
+        [drained, watched, supervised, cleared, unwatched].into_iter().chain(unread.map(Err)).collect()
     }
 
-    async fn slots<T: Record>(&self) -> Result<Slots<T>> {
-        Ok(self.load_all::<T>("").await?.into_iter().map(|slot| (slot.name.clone(), slot)).collect())
+    /// The records of a kind, and apart from them those that cannot be read.
+    async fn slots<T: Record>(&self) -> Result<(Slots<T>, BTreeMap<String, Error>)> {
+        let (mut slots, mut unreadable) = (Slots::new(), BTreeMap::new());
+        for (name, slot) in self.load_each::<T>("").await? {
+            match slot {
+                Ok(slot) => drop(slots.insert(name, slot)),
+                Err(error) => drop(unreadable.insert(name, error)),
+            }
+        }
+        Ok((slots, unreadable))
     }
 
     async fn sweep_drains(&self, group: &Group, seen: Seen, mut drains: Slots<Drain>) -> Result<()> {

@@ -52,6 +52,8 @@ pub struct Drain {
     pub hold: Option<Hold>,
     /// Since when it has had something to wait for.
     pub held: Option<Timestamp>,
+    /// An event has told of a change that no read has shown. By this time every read will.
+    pub recheck: Option<Timestamp>,
     /// When a timer will next prompt a look.
     pub timer: Option<Timestamp>,
     /// How many have been set since a task last stopped.
@@ -150,6 +152,7 @@ impl Drain {
             document: None,
             hold: Some(Hold::Confirming),
             held: None,
+            recheck: None,
             timer: None,
             timers_set: 0,
             judged: None,

@@ -20,6 +20,8 @@ impl Drain {
     pub fn set_timer(&mut self, again: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
         // Each timer is an execution, so a wait that drags on is looked at less and less often.
         let soonest = now + seconds(i64::from(self.timers_set.saturating_sub(5)).pow(2) / 4);
+        self.recheck.take_if(|at| *at <= now);
+        let again = again.into_iter().chain(self.recheck.filter(|_| self.hold.is_some())).min();
         let wanted = again.map(|at| at.max(soonest)).filter(|at| *at <= now + HORIZON);
         let due = wanted.into_iter().chain(self.heartbeat_due()).min()?;
         if self.timer.is_some_and(|timer| timer > now && timer <= due) {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Claim, Document, Drain, Hold, Kind, Remembered};
+use crate::cluster::Task;
 use crate::policy::{Policy, Standalone};
 use crate::time::{DOUBT, STALE, passed, seconds};
 
@@ -216,13 +217,14 @@ impl Case<'_> {
             self.drain.tasks_of(kinds, self.policy).filter(|known| !self.is_written_off(known)).collect();
         let slowest =
             *alive.iter().min_by_key(|known| (known.task.asked_to_stop, known.task.service().is_some()))?;
-        let task = slowest.task.clone();
+        let task = Task { asked_to_stop: slowest.is_told_to_stop(), ..slowest.task.clone() };
         let why = match self.drain.disconnected(slowest) {
             Some(_) => Hold::AgentGone { task },
             None => Hold::Task { task, others: alive.len() - 1 },
         };
         // ECS announces a task's resources coming free, which can be before it reports STOPPED.
-        if !alive.iter().any(|known| known.is_live()) {
+        // It does not announce that a missing task can now be described.
+        if !alive.iter().any(|known| known.is_live()) || alive.iter().any(|known| known.missing.is_some()) {
             return Some(self.hold_for(why, seconds(2)));
         }
         let deadlines = [next_stop, self.drain.deadline(self.policy)];

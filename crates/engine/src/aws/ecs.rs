@@ -265,9 +265,9 @@ impl Engine {
             TasksOf::Service(name) => request.service_name(name),
         };
         let found = request.into_paginator().items().send().try_collect().await.during("ListTasks");
-        Ok(found
-            .unless(|error| no_cluster(error) || error.code() == "ServiceNotFoundException")?
-            .unwrap_or_default())
+        // A host that has just been seen must never look empty because of an error.
+        let gone = |error: &Error| no_cluster(error) || error.code() == "ServiceNotFoundException";
+        Ok(found.unless(|error| matches!(of, TasksOf::Service(_)) && gone(error))?.unwrap_or_default())
     }
 
     /// Leaves out those that ECS reports as missing.

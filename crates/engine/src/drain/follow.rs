@@ -73,7 +73,10 @@ impl Engine {
             readings = self.read_tasks(drain).await?;
         }
         if shows_an_end(&readings) {
-            self.note_stops(slot, &readings).await
+            self.note_stops(slot, &readings).await?;
+            // The end that it shows may be the one that an earlier event told of.
+            let behind = drain.recheck.is_some_and(|at| !passed(at, ECHO, heard));
+            if behind { self.look_later(instance, heard + STALE).await } else { Ok(()) }
         } else if just_closed || echoes(drain.last_stop) {
             Ok(())
         } else {
@@ -109,12 +112,16 @@ impl Engine {
         until_no_conflict(async || {
             let mut slot = self.load::<Drain>(&instance.0).await?;
             let Some(mut drain) = under_way(&slot).cloned() else { return Ok(()) };
-            // A timer that is running will do, if it is not much later.
-            let near = drain.timer.is_some_and(|timer| timer > self.now() && timer <= at + STALE / 2);
-            let due = if near { None } else { drain.set_timer(Some(at), self.now()) };
-            let Some(due) = due else { return Ok(()) };
+            if drain.recheck >= Some(at) {
+                return Ok(());
+            }
+            drain.recheck = Some(at);
+            let timer = drain.set_timer(None, self.now());
             self.save(&mut slot, &drain).await?;
-            self.start_timer(instance, due).await
+            match timer {
+                Some(due) => self.start_timer(instance, due).await,
+                None => Ok(()),
+            }
         })
         .await
     }

@@ -42,8 +42,10 @@ impl Engine {
     pub async fn hook_fired(&self, group: &str, hook: &str, instance: &InstanceId) -> Result<()> {
         // Each message comes through both SNS and EventBridge.
         let heard = |slot: &Slot<Drain>| {
-            let hook = slot.value.as_ref().and_then(|drain| drain.hook.as_ref());
-            hook.is_some_and(|hook| !hook.released && self.is_recent(Some(hook.since)))
+            slot.value.as_ref().is_some_and(|drain| {
+                let hook = drain.hook.as_ref().filter(|hook| !hook.released);
+                hook.is_some_and(|hook| self.is_recent(drain.judged.max(Some(hook.since))))
+            })
         };
         let mut loaded = Some(self.load(&instance.0).await?);
         if loaded.as_ref().is_some_and(heard) {

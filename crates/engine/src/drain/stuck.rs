@@ -97,6 +97,9 @@ impl Engine {
                        changeover:ignore-tasks."
                 .into());
         };
+        if drain.services.get(service) == Some(&true) {
+            return Ok("It is a daemon, which is stopped once the other tasks have gone.".into());
+        }
         let name = &registration.cluster;
         if self.is_protected(name, &task.arn).await? {
             return Ok(
