@@ -96,8 +96,16 @@ fn slow_drain(until: &str, released: u32) -> String {
 #[test]
 fn no_sample_releases_an_instance_whose_counts_read_zero() {
     let text = slow_drain("2m", 0);
-    let functions = [&FUNCTIONS[..], &["sweeper"]].concat();
-    send(&text, 70, &functions, &samples::about(&first_instance(&text)));
+    send(&text, 70, &FUNCTIONS, &samples::about(&first_instance(&text)));
+}
+
+#[test]
+fn the_sweeper_takes_any_event() {
+    for (label, writes) in
+        send(&format!("until = '1m'\n{}", web(&[])), 10, &["sweeper"], &samples::about("i-0"))
+    {
+        assert!(writes.is_empty(), "{label} led to {writes:?}");
+    }
 }
 
 #[test]
