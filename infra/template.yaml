@@ -2,6 +2,10 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: changeover drains and rolls the Auto Scaling groups that are tagged changeover:mode.
 
+Metadata:
+  # ProbeSubnets is empty by default, and the linter does not see that it is then unused.
+  cfn-lint: { config: { ignore_checks: [W1030] } }
+
 Parameters:
   Architecture:
     Type: String
@@ -315,7 +319,7 @@ Resources:
             Pattern:
               source: [aws.ecs]
               detail-type: [ECS Container Instance State Change]
-              detail: { status: [DRAINING] }
+              detail: { status: [DRAINING, INACTIVE] }
         SpotNotice:
           Type: EventBridgeRule
           Properties:
@@ -426,7 +430,14 @@ Resources:
               Resource: "*"
               Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
             - Effect: Allow
-              Action: [ec2:ModifyInstanceAttribute, ec2:StartInstances, ec2:StopInstances, ssm:SendCommand]
+              Action: ec2:ModifyInstanceAttribute
+              Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+              Condition:
+                "Null": { "aws:ResourceTag/changeover:set": "false" }
+                # Other attributes include the user data, which is code.
+                StringEqualsIgnoreCaseIfExists: { "ec2:Attribute": instanceType }
+            - Effect: Allow
+              Action: [ec2:StartInstances, ec2:StopInstances, ssm:SendCommand]
               Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
               Condition: { "Null": { "aws:ResourceTag/changeover:set": "false" } }
             # Without this, an instance whose volume has a customer managed key stops and does not start.

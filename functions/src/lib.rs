@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use events::{Cue, cues};
 pub use failure::Failure;
-pub use logs::json_logs;
+pub use logs::log_to;
 pub use resources::{custom_resource, removal};
 pub use runtime::{serve, serve_alone};
 

@@ -6,20 +6,21 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
 use serde_json::{Map, Value, json};
+use tracing::subscriber::DefaultGuard;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields, MakeWriter};
 use tracing_subscriber::registry::LookupSpan;
 
-/// `RUST_LOG` chooses what to keep.
-pub fn json_logs(
+/// Sends this thread's logs to `writer` while the guard lives. `RUST_LOG` chooses what to keep.
+pub fn log_to(
     writer: impl for<'a> MakeWriter<'a, Writer: io::Write> + Send + Sync + 'static,
-) -> impl Subscriber + Send + Sync {
+) -> DefaultGuard {
     let filter = EnvFilter::try_from_default_env()
         .unwrap_or_else(|_| EnvFilter::new("warn,changeover=info,metrics=info"));
     let builder = tracing_subscriber::fmt().fmt_fields(JsonFields::new()).event_format(Flat);
-    builder.with_writer(writer).with_env_filter(filter).finish()
+    tracing::subscriber::set_default(builder.with_writer(writer).with_env_filter(filter).finish())
 }
 
 /// The library's own JSON format nests the fields of spans in a list, where no query finds them.

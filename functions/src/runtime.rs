@@ -7,7 +7,7 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{Failure, json_logs};
+use crate::{Failure, log_to};
 
 /// Builds the engine once, and hands it each event.
 pub fn serve(handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
@@ -20,7 +20,7 @@ pub fn serve_alone(handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failur
 }
 
 fn run(stack: Stack, handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
-    tracing::subscriber::set_global_default(json_logs(std::io::stdout))?;
+    let _logging = log_to(std::io::stdout);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let engine = Engine::new(&aws_config::load_from_env().await, stack, Arc::new(Tcp));
         let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| {

@@ -7,6 +7,7 @@ mod standing;
 mod vigil;
 
 pub use answer::{Courier, Https};
+pub use removal::Removal;
 pub use resource::{Kind, Pending, Request};
 pub use standing::{Standing, State};
 pub use vigil::Vigil;

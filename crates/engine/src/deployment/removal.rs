@@ -14,7 +14,7 @@ use crate::{Engine, Error, HOOK, Result, Unless, each};
 
 /// While this exists, no hook is installed and no rollout starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Removal {
+pub struct Removal {
     since: Timestamp,
 }
 
@@ -80,7 +80,7 @@ impl Engine {
     /// Removes the hook, or says why not yet.
     async fn let_go_of(&self, group: &Group) -> Result<Option<String>> {
         let policy = group.policy();
-        if policy.mode.is_none() {
+        if policy.mode.is_none() || group.is_set() {
             return Ok(None);
         }
         let hooks = self.hooks(&group.name).await?;

@@ -1,7 +1,7 @@
 //! Whether a group runs what it would launch now, and if not, whether it is going to.
 
 use changeover_core::fleet::{Member, Phase};
-use changeover_core::launch::{Match, Target};
+use changeover_core::launch::{Match, Source, Target};
 use changeover_core::policy::Mode;
 use changeover_core::rollout::{Outcome, Rollout, Urgency, Wait, Waiting, quoted};
 use changeover_core::time::passed;
@@ -82,8 +82,14 @@ impl Engine {
             return Ok((State::Failed, format!("{name}: the group is being deleted.")));
         }
         let watch = watch.filter(|watch| watch.arn == group.arn);
-        let notice =
-            watch.unwrap_or_else(|| Watch::new(&group.arn, target, last)).notice(target, &policy, last);
+        let first_sight = || match group.is_set() {
+            // Tagging an instance with a type is itself the request.
+            true => {
+                Watch { rolling: true, ..Watch::new(&group.arn, &Target::of(Source::Types([].into())), last) }
+            }
+            false => Watch::new(&group.arn, target, last),
+        };
+        let notice = watch.unwrap_or_else(first_sight).notice(target, &policy, last);
         // An earlier group of the same name may have left its record behind.
         let created = group.described.created_time().map_or(i64::MIN, |time| time.secs());
         let last = last.filter(|last| last.started.as_second() >= created);

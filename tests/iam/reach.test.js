@@ -1,0 +1,162 @@
+// What each role can reach, by an IAM evaluator that is not ours.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { runSimulation } from "@cloud-copilot/iam-simulate";
+import { ACCOUNT, arn, policies } from "./policies.js";
+
+const FUNCTIONS = ["LifecycleHook", "DrainEvents", "Trigger", "Sweeper", "BatchStep", "CustomResource", "Removal"];
+const DRAINERS = ["LifecycleHook", "DrainEvents", "Sweeper", "BatchStep"];
+const role = (name, parameters) => policies("infra/template.yaml", `${name}Function`, parameters);
+const person = (...ids) => ids.flatMap((id) => policies("infra/policies/template.yaml", id));
+
+const GROUP = arn("autoscaling", "autoScalingGroup:1:autoScalingGroupName/web");
+const INSTANCE = arn("ec2", "instance/i-1");
+const TABLE = arn("dynamodb", "table/changeover-Table-X1");
+const MANAGED = { "autoscaling:ResourceTag/changeover:mode": "roll" };
+const IN_SET = { "aws:ResourceTag/changeover:set": "db" };
+
+async function may(documents, action, resource, contextVariables = {}) {
+  const simulation = {
+    identityPolicies: documents.map((policy, index) => ({ name: `policy${index}`, policy })),
+    serviceControlPolicies: [],
+    resourceControlPolicies: [],
+    request: {
+      action,
+      principal: `arn:aws:iam::${ACCOUNT}:role/under-test`,
+      resource: { accountId: ACCOUNT, resource },
+      contextVariables,
+    },
+  };
+  const outcome = await runSimulation(simulation, {});
+  assert.notEqual(outcome.resultType, "error", `${action}: ${JSON.stringify(outcome.errors)}`);
+  return outcome.overallResult === "Allowed";
+}
+
+/** Checks that just these functions may make the request. */
+async function only(expected, action, resource, context, parameters) {
+  const allowed = [];
+  for (const name of FUNCTIONS) {
+    if (await may(role(name, parameters), action, resource, context)) allowed.push(name);
+  }
+  assert.deepEqual(allowed, expected, `${action} on ${resource} with ${JSON.stringify(context)}`);
+}
+
+test("only a tagged group can be changed", async () => {
+  const steps = ["UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup", "SuspendProcesses", "ResumeProcesses"];
+  const writers = {
+    ...Object.fromEntries([...steps, "EnterStandby", "ExitStandby", "SetInstanceHealth"].map((it) => [it, ["BatchStep"]])),
+    CompleteLifecycleAction: DRAINERS,
+    RecordLifecycleActionHeartbeat: DRAINERS,
+    PutLifecycleHook: ["Trigger", "Sweeper"],
+    DeleteLifecycleHook: ["Trigger", "Sweeper", "Removal"],
+    CreateOrUpdateTags: [],
+    DeleteAutoScalingGroup: [],
+  };
+  for (const [action, functions] of Object.entries(writers)) {
+    await only(functions, `autoscaling:${action}`, GROUP, MANAGED);
+    await only([], `autoscaling:${action}`, GROUP, { "autoscaling:ResourceTag/Name": "web" });
+  }
+});
+
+test("only a set's instances can be stopped, and only their type changed", async () => {
+  for (const action of ["ec2:StopInstances", "ec2:StartInstances"]) {
+    await only(["BatchStep"], action, INSTANCE, IN_SET);
+    await only([], action, INSTANCE, {});
+  }
+  await only(["BatchStep"], "ec2:ModifyInstanceAttribute", INSTANCE, { ...IN_SET, "ec2:Attribute": "InstanceType" });
+  await only([], "ec2:ModifyInstanceAttribute", INSTANCE, { ...IN_SET, "ec2:Attribute": "UserData" });
+  await only([], "ec2:ModifyInstanceAttribute", INSTANCE, { "ec2:Attribute": "InstanceType" });
+  await only([], "ec2:TerminateInstances", INSTANCE, IN_SET);
+});
+
+test("only changeover- documents can be run, and only in a group or a set", async () => {
+  await only(DRAINERS, "ssm:SendCommand", arn("ssm", "document/changeover-leave"));
+  await only([], "ssm:SendCommand", arn("ssm", "document/wipe"));
+  await only([], "ssm:SendCommand", arn("ssm", "document/AWS-RunShellScript"));
+  await only(DRAINERS, "ssm:SendCommand", INSTANCE, { "ssm:resourceTag/aws:autoscaling:groupName": "web" });
+  await only(["BatchStep"], "ssm:SendCommand", INSTANCE, IN_SET);
+  await only([], "ssm:SendCommand", INSTANCE, {});
+});
+
+test("a check can be a changeover- function or a probe, but none of changeover's handlers", async () => {
+  const invoke = (who, name, part) =>
+    only(who, "lambda:InvokeFunction", arn("lambda", `function:${name}`), part && { "aws:ResourceTag/changeover:part": part });
+  await invoke(["BatchStep"], "changeover-smoke-test");
+  await invoke(["BatchStep"], "changeover-probe-vpc-1", "probe");
+  await invoke([], "changeover-RemovalFunction-X1", "handler");
+  await invoke([], "billing");
+});
+
+test("ClusterPattern keeps ECS writes to its clusters, and services are out of reach", async () => {
+  const writes = [
+    ["ecs:StopTask", "task", DRAINERS],
+    ["ecs:UpdateContainerInstancesState", "container-instance", DRAINERS],
+    ["ecs:PutAttributes", "container-instance", ["BatchStep"]],
+    ["ecs:DeleteAttributes", "container-instance", ["BatchStep"]],
+  ];
+  for (const [action, kind, functions] of writes) {
+    const request = [action, arn("ecs", `${kind}/prod-eu/1`), { "ecs:cluster": arn("ecs", "cluster/prod-eu") }];
+    await only(functions, ...request);
+    await only(functions, ...request, { ClusterPattern: "prod-*" });
+    await only([], ...request, { ClusterPattern: "staging" });
+  }
+  await only([], "ecs:UpdateService", arn("ecs", "service/prod/api"));
+});
+
+test("parameters cannot be read directly, unless they are named as images", async () => {
+  const resolvers = ["Trigger", "Sweeper", "BatchStep", "CustomResource"];
+  const [secret, image] = [arn("ssm", "parameter/db/password"), arn("ssm", "parameter/images/web")];
+  const direct = { "aws:ViaAWSService": "false" };
+  await only([], "ssm:GetParameters", secret, direct);
+  await only([], "ssm:GetParameters", secret, direct, { ImageParameterPath: "/images/" });
+  await only(resolvers, "ssm:GetParameters", image, direct, { ImageParameterPath: "/images/" });
+  await only(resolvers, "ssm:GetParameters", image, { "aws:ViaAWSService": "true" });
+});
+
+test("the rights of a template rollback are off unless asked for", async () => {
+  const [on, profile] = [{ AllowTemplateRollback: "true" }, `arn:aws:iam::${ACCOUNT}:role/web`];
+  for (const request of [
+    ["ec2:RunInstances", INSTANCE, {}],
+    ["ec2:CreateTags", INSTANCE, { "ec2:CreateAction": "RunInstances" }],
+    ["iam:PassRole", profile, { "iam:PassedToService": "ec2.amazonaws.com" }],
+  ]) {
+    await only([], ...request);
+    await only(["BatchStep"], ...request, on);
+  }
+  await only([], "ec2:CreateTags", INSTANCE, {}, on);
+  await only([], "iam:PassRole", profile, { "iam:PassedToService": "lambda.amazonaws.com" }, on);
+});
+
+test("the function that other stacks invoke cannot write a record or start a rollout", async () => {
+  assert.ok(await may(role("CustomResource"), "dynamodb:GetItem", TABLE));
+  assert.ok(!(await may(role("CustomResource"), "dynamodb:PutItem", TABLE)));
+  await only(["Trigger", "Sweeper", "BatchStep"], "states:StartExecution", arn("states", "stateMachine:changeover-rollout"));
+  await only([], "dynamodb:GetItem", arn("dynamodb", "table/orders"));
+});
+
+test("a reader reads, CI also starts, and an operator also gives orders", async () => {
+  const everyone = [person("Reader"), person("Reader", "Ci"), person("Reader", "Operator")];
+  const who = (...request) => Promise.all(everyone.map((documents) => may(documents, ...request)));
+  const record = (kind) => ({ "dynamodb:LeadingKeys": [kind] });
+  assert.deepEqual(await who("dynamodb:Query", TABLE), [true, true, true]);
+  assert.deepEqual(await who("dynamodb:PutItem", TABLE, record("rollout")), [false, true, true]);
+  assert.deepEqual(await who("dynamodb:PutItem", TABLE, record("intent")), [false, false, true]);
+  assert.deepEqual(await who("autoscaling:CompleteLifecycleAction", GROUP, MANAGED), [false, false, true]);
+  assert.deepEqual(await who("autoscaling:CompleteLifecycleAction", GROUP), [false, false, false]);
+  assert.deepEqual(await who("autoscaling:UpdateAutoScalingGroup", GROUP, MANAGED), [false, false, false]);
+});
+
+test("an instance can signal for itself, and tag nothing else", async () => {
+  const tag = (id, tags) =>
+    may(person("Signal"), "ec2:CreateTags", arn("ec2", `instance/${id}`), {
+      "ec2:SourceInstanceARN": INSTANCE,
+      "ec2:InstanceID": id,
+      "aws:TagKeys": Object.keys(tags),
+      ...Object.fromEntries(Object.entries(tags).map(([key, value]) => [`aws:RequestTag/${key}`, value])),
+    });
+  assert.ok(await tag("i-1", { "changeover:signal": "ready" }));
+  assert.ok(!(await tag("i-2", { "changeover:signal": "ready" })));
+  assert.ok(!(await tag("i-1", { "changeover:signal": "ready", "changeover:set": "db" })));
+  assert.ok(!(await tag("i-1", { Name: "web" })));
+});
