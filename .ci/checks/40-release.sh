@@ -6,7 +6,8 @@ source tests/outside/tools.sh
 use_sam
 sam build --parameter-overrides Architecture=x86_64
 infra/release.py --architecture x86_64
-cfn-lint dist/template.yaml dist/cloudformation.json infra/examples/sam/template.yaml
+# W1030 takes the empty default of ProbeSubnets for a subnet, although there is then no probe.
+cfn-lint dist/template.yaml dist/cloudformation.json infra/examples/sam/template.yaml --ignore-checks W1030
 
 use_test_tools
 pytest tests/outside/test_release.py

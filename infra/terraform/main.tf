@@ -17,6 +17,7 @@ locals {
     name => tostring(parameter.Default) if name != "CodeBucket"
   }
   unknown = setsubtract(keys(var.parameters), keys(local.defaults))
+  s3_host = trimprefix(aws_s3_bucket.release.bucket_regional_domain_name, "${aws_s3_bucket.release.id}.")
 }
 
 resource "aws_s3_bucket" "release" {
@@ -49,7 +50,7 @@ resource "aws_s3_object" "template" {
 
 resource "aws_cloudformation_stack" "changeover" {
   name         = var.name
-  template_url = "https://${aws_s3_bucket.release.bucket_regional_domain_name}/${aws_s3_object.template.key}"
+  template_url = "https://${local.s3_host}/${aws_s3_bucket.release.id}/${aws_s3_object.template.key}"
   capabilities = ["CAPABILITY_IAM"]
   parameters   = merge(local.defaults, var.parameters, { CodeBucket = aws_s3_bucket.release.id })
   tags         = var.tags

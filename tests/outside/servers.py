@@ -5,10 +5,12 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from functools import cache
+from http.server import HTTPServer
 from pathlib import Path
 
 import boto3
@@ -62,6 +64,16 @@ def simulator(scenario, *flags):
         url = process.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:"), "the simulator did not start"
         yield url
+
+
+@contextmanager
+def serving(handler):
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def aimed_at(url, **services):

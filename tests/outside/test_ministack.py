@@ -2,12 +2,11 @@
 
 import json
 import subprocess
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
-from servers import CHANGEOVER, RELEASE, aimed_at, client, free_port, ministack, result, simulator, until
+from servers import CHANGEOVER, RELEASE, aimed_at, client, free_port, ministack, result, serving, simulator, until
 
 FLEET = ["AUTO_SCALING", "EC2", "ECS", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2", "SSM"]
 
@@ -38,12 +37,8 @@ def bridge(url):
             self.send_response_only(204)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", reached
-        finally:
-            server.shutdown()
+    with serving(Handler) as address:
+        yield address, reached
 
 
 def test_a_launch_configuration_update_rolls_the_cluster_with_no_task_killed(tmp_path):
@@ -53,6 +48,8 @@ def test_a_launch_configuration_update_rolls_the_cluster_with_no_task_killed(tmp
         environment = aimed_at(aws, **fleet)
         deploy = ["sam", "deploy", "--template-file", RELEASE / "template.yaml", "--stack-name", "changeover"]
         options = ["--resolve-s3", "--capabilities", "CAPABILITY_IAM", "--no-progressbar"]
+        # MiniStack has no alarms on metric math.
+        options += ["--parameter-overrides", "Alarms=false"]
         subprocess.run(deploy + options, env=environment, cwd=tmp_path, check=True, timeout=600)
         stacks = client("cloudformation", aws)
 

@@ -4,9 +4,12 @@ import json
 import os
 import re
 import subprocess
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import urlsplit
+from urllib.request import Request
 
 import pytest
-from servers import RELEASE, ROOT, aimed_at, client, ministack
+from servers import RELEASE, ROOT, aimed_at, client, ministack, open_url, serving
 
 MODULE = ROOT / "infra/terraform"
 
@@ -60,11 +63,25 @@ def test_an_apply_waits_once_for_each_change_and_again_after_a_failure(apply, tm
     assert len(wait(2)) == 3
 
 
+def relay_to(url):
+    """A proxy for S3 Control, which puts the account before the host's name. That name is then never looked up."""
+
+    class Relay(BaseHTTPRequestHandler):
+        def do_GET(self):
+            headers = {name: value for name, value in self.headers.items() if name not in ("Host", "Accept-Encoding")}
+            body = open_url(Request(url + urlsplit(self.path).path, headers=headers)).read()
+            self.send_response_only(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+    return serving(Relay)
+
+
 def test_the_module_deploys_the_release(apply, tmp_path):
-    with ministack(tmp_path) as aws:
-        # S3 Control puts the account before the host's name. Through a proxy, that name is never looked up.
-        provider = f'provider "aws" {{\n  s3_use_path_style = true\n  http_proxy = "{aws}"\n}}\n'
-        arguments = {"release": str(RELEASE), "parameters": {"LogRetentionDays": 7}}
+    with ministack(tmp_path) as aws, relay_to(aws) as proxy:
+        provider = f'provider "aws" {{\n  s3_use_path_style = true\n  http_proxy = "{proxy}"\n}}\n'
+        # MiniStack has no alarms on metric math.
+        arguments = {"release": str(RELEASE), "parameters": {"LogRetentionDays": 7, "Alarms": False}}
         outputs = apply(MODULE, arguments, aimed_at(aws), provider)["outputs"]
         [logs] = client("logs", aws).describe_log_groups(logGroupNamePrefix=outputs["Logs"])["logGroups"]
         assert logs["retentionInDays"] == 7
