@@ -39,6 +39,7 @@ pub(super) struct Host {
 
 pub(super) struct Task {
     pub service: Option<String>,
+    pub group: String,
     pub definition: String,
     /// Its own sizes, which a run's overrides may have changed.
     pub cpu: Option<u32>,
@@ -128,6 +129,7 @@ async fn tasks_by_host(engine: &Engine, cluster: &str) -> Result<BTreeMap<String
         let placed = reply.tasks().iter().filter_map(|task| {
             let read = Task {
                 service: task.group().and_then(|group| group.strip_prefix("service:")).map(str::to_owned),
+                group: task.group().unwrap_or_default().to_owned(),
                 definition: task.task_definition_arn.clone()?,
                 cpu: task.cpu().and_then(|size| size.parse().ok()),
                 memory: task.memory().and_then(|size| size.parse().ok()),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Rehearsal, Script};
-use crate::screen::{Page, Show, printable, sentence};
+use crate::screen::{Page, Show, printable};
 use crate::simulation::report::{self, Notes};
 
 #[derive(Serialize)]
@@ -149,7 +149,7 @@ impl Show for Verdict<'_> {
         page.gap();
         page.row(headline.bold());
         if !self.is_success() {
-            page.text(&sentence(&self.reason));
+            page.text(&self.reason);
         }
         page.gap();
         let Self { launched, terminated, peak_instances, desired, floor, lowest_serving, .. } = self;
@@ -179,5 +179,8 @@ impl Show for Verdict<'_> {
         }
         page.gap();
         page.text("This ran in the simulator, and changed nothing in the account.");
+        if !self.is_success() || !self.alerts.is_empty() {
+            page.text("Its messages name simulated templates and tasks. Do not run their commands.");
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use changeover_core::cluster::{CORDON, Port};
+use changeover_core::policy::PREFIX;
 use changeover_core::time::seconds;
 use changeover_sim::scenario::{self, Period, Placement, Runs, StartingInstance};
 use jiff::SignedDuration;
@@ -69,7 +70,23 @@ impl Script {
             self.scenario.services.iter_mut().for_each(|service| service.awsvpc = false);
             self.scenario.tasks.iter_mut().for_each(|task| task.awsvpc = false);
         }
+        self.ignore_by_family(survey, cluster);
         self.own_up(&bent, &short);
+    }
+
+    /// A simulated task has no group of its owner's choosing, so `ignore-tasks` must name its family.
+    fn ignore_by_family(&mut self, survey: &Survey, cluster: &Cluster) {
+        let standalone =
+            cluster.hosts.values().flat_map(|host| &host.tasks).filter(|task| task.service.is_none());
+        let named =
+            standalone.map(|task| (cluster.definitions[&task.definition].family.as_str(), &task.group));
+        let ignored =
+            named.filter(|(family, group)| survey.policy.ignores(family, group)).map(|(family, _)| family);
+        let patterns: BTreeSet<&str> =
+            ignored.chain(survey.policy.ignore_tasks.iter().map(String::as_str)).collect();
+        if let Some(setting) = self.scenario.groups[0].tags.get_mut(&format!("{PREFIX}ignore-tasks")) {
+            *setting = Vec::from_iter(patterns).join(" ");
+        }
     }
 
     fn own_up(&mut self, bent: &Bent, short: &[String]) {

@@ -21,7 +21,7 @@ const LONGEST_ACTIVITY: SignedDuration = SignedDuration::from_hours(48);
 const MOST_DRAWN: usize = 10;
 
 const NOT_KEPT: [&str; 4] = [
-    "Auto Scaling keeps its activities for six weeks, and none for a deleted group. An older rollout has no chart.",
+    "Auto Scaling keeps its activities for six weeks. An older rollout has no chart, nor has a deleted group.",
     "An activity shows when an instance was in service, but not when it passed its gates or was draining in ECS. \
      The line counts such an instance, so fewer may have been serving.",
     "ECS shows a stopped task for about an hour, so there is no chart of healthy tasks.",

@@ -58,6 +58,8 @@ fn state(instance: &InstanceView) -> State {
         Phase::Serving if instance.outdated => State::Outdated,
         Phase::Serving => State::Current,
         Phase::Draining => State::Draining,
+        // Its hook holds it while the tasks move off.
+        Phase::Terminating if !instance.tasks.is_empty() => State::Draining,
         Phase::Terminating => State::Terminating,
     }
 }
