@@ -167,6 +167,7 @@ pub enum Power {
 pub struct Fleet {
     pub sizes: Sizes,
     pub suspended: BTreeSet<String>,
+    pub zones: Vec<String>,
     pub target: Target,
     pub members: Vec<Member>,
     /// Warm pool instances that the group would no longer launch.
@@ -190,6 +191,7 @@ impl Fleet {
         Fleet {
             sizes,
             suspended: BTreeSet::new(),
+            zones: Vec::new(),
             target,
             members,
             outdated_warm: Vec::new(),

@@ -139,6 +139,7 @@ impl Engine {
                 );
                 self.alert(name, &format!("barred {:?} {target}", watch.after), text).await?;
             }
+            Notice::Roll { .. } if self.is_being_removed().await? => return Ok(()),
             Notice::Roll { from } => {
                 let request = Request { by: "a change to the group".into(), ..Request::default() };
                 let mut fresh = self.new_rollout(name, request, last, Some(from));

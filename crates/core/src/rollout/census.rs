@@ -69,6 +69,11 @@ impl Standing<'_> {
         matches!(self.state, State::Taken | State::Drained | State::Leaving)
     }
 
+    /// Not counted as serving yet, although it passes the gates and may be doing work.
+    pub fn is_warming(&self) -> bool {
+        self.state == State::Booting && self.member.gate.is_none()
+    }
+
     pub fn tasks(&self) -> u32 {
         self.host.map_or(0, |host| host.counted_tasks)
     }
@@ -124,15 +129,6 @@ impl<'a> Census<'a> {
 
     pub fn capacity(&self) -> u32 {
         self.units(|standing| standing.is_capacity())
-    }
-
-    /// The capacity in each zone.
-    pub fn zones(&self) -> BTreeMap<&'a str, u32> {
-        let mut zones = BTreeMap::new();
-        for standing in self.standings.iter().filter(|standing| standing.is_capacity()) {
-            *zones.entry(standing.member.zone.as_str()).or_default() += standing.member.weight;
-        }
-        zones
     }
 
     /// Capacity that is wanted and has not launched.

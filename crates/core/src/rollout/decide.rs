@@ -6,8 +6,8 @@ use super::pace::Barrier;
 use super::{
     Action, Census, Change, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait,
 };
-use crate::fleet::{Fleet, Gate, InstanceId};
-use crate::policy::{Handling, Mode, OnFailure, Policy, Strategy, show_duration};
+use crate::fleet::{Fleet, InstanceId};
+use crate::policy::{Handling, Mode, OnFailure, Policy, Strategy};
 use crate::time::{STALE, passed, seconds};
 
 /// What the planner concludes: a step for the engine, or a change to the record after which it
@@ -25,6 +25,7 @@ pub(super) enum Next {
     AskApproval,
     Pass(Barrier),
     Recheck(Vec<InstanceId>),
+    Correct(InstanceId),
     Change(Change),
     /// With the failure, if the instance did not take its new type.
     EndChange(Option<String>),
@@ -56,6 +57,10 @@ pub fn decide(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timest
             Next::StartResting => rollout.progress.resting_since = Some(now),
             Next::AskApproval => rollout.progress.asked = Some(now),
             Next::Pass(barrier) => rollout.progress.pass(barrier),
+            Next::Correct(id) => {
+                rollout.progress.corrections += 1;
+                rollout.mark(&[id], |known| known.asked = true);
+            }
             Next::Change(change) => rollout.change = Some(change),
             Next::EndChange(failure) => {
                 rollout.end_change(failure.is_some(), now);
@@ -176,88 +181,6 @@ impl Census<'_> {
         })
     }
 
-    fn failure(&self) -> Option<Next> {
-        let (policy, rollout) = (self.policy, self.rollout);
-        let too_long = |since: Timestamp| passed(since, policy.ready_timeout, self.now);
-        let limit = show_duration(policy.ready_timeout);
-        if !rollout.is_going_back() {
-            if let Some(alarm) = self.fleet.alarms.first() {
-                let what = if alarm.exists { "fired" } else { "no longer exists" };
-                return Some(Next::Fail(format!("alarm {} {what}", alarm.name)));
-            }
-            if let Some(timeout) =
-                policy.timeout.filter(|t| rollout.underway.is_some_and(|at| passed(at, *t, self.now)))
-            {
-                return Some(Next::Fail(format!(
-                    "it ran past changeover:timeout of {}",
-                    show_duration(timeout)
-                )));
-            }
-        }
-        if let Some(failure) =
-            self.fresh_but_outdated().or_else(|| self.refused_too_long()).or_else(|| self.unrecovered())
-        {
-            return Some(Next::Fail(failure));
-        }
-        let mut failed = self.unready();
-        failed.retain(|standing| match &standing.member.gate {
-            Some(Gate::SignalledFailure) => true,
-            gate => {
-                (gate.is_some() || standing.role == Role::Unknown)
-                    && standing.known.down_since.is_some_and(too_long)
-            }
-        });
-        if let Some(first) = failed.first() {
-            if rollout.progress.failures + failed.len() as u32 <= policy.max_failures {
-                let instances = failed.iter().map(|standing| standing.id()).collect();
-                return Some(
-                    Step::act(Heading::Terminate, Action::Terminate { instances, decrement: false }).into(),
-                );
-            }
-            let (id, gate) = (first.id(), first.member.gate.clone().unwrap_or(Gate::NotDescribed));
-            return Some(Next::Fail(match gate {
-                Gate::SignalledFailure => format!("new instance {id} {gate}"),
-                _ => format!("new instance {id} {gate} after {limit}"),
-            }));
-        }
-        rollout.progress.barren_since.filter(|since| too_long(*since))?;
-        Some(Next::Fail(match (&self.fleet.failed_launch, self.unready().first()) {
-            (Some(failed), _) => {
-                format!("Auto Scaling could not launch an instance for {limit}: {}", failed.message)
-            }
-            (None, Some(standing)) if standing.member.gate.is_some() => {
-                let gate = standing.member.gate.as_ref()?;
-                format!(
-                    "new instances kept being terminated for {limit}, and the latest, {}, {gate}",
-                    standing.id()
-                )
-            }
-            _ => format!("new instances kept being terminated before they served, for {limit}"),
-        }))
-    }
-
-    /// Replacing such an instance would go on for ever.
-    fn fresh_but_outdated(&self) -> Option<String> {
-        let since = self.rollout.target_since + seconds(60);
-        let fresh = self.standings.iter().find(|standing| {
-            standing.is_due()
-                && standing.known.booting
-                && standing.known.launched.is_some_and(|at| at > since)
-        })?;
-        let (id, origin) = (fresh.id(), &fresh.member.origin);
-        Some(format!(
-            "{id} has just been launched from {origin}, although the group names {}",
-            self.fleet.target
-        ))
-    }
-
-    fn refused_too_long(&self) -> Option<String> {
-        let (since, error) = self.rollout.refused.as_ref()?;
-        let limit = self.policy.ready_timeout;
-        passed(*since, limit, self.now)
-            .then(|| format!("AWS refused a step for {}: {error}", show_duration(limit)))
-    }
-
     fn operator_pause(&self) -> Option<Step> {
         self.rollout
             .paused
@@ -311,6 +234,9 @@ impl Census<'_> {
                 Wait::Protected(left.id())
             };
             return Step::Wait(wait, Rest::UntilWoken(self.patience())).into();
+        }
+        if let Some(id) = self.correction() {
+            return Next::Correct(id);
         }
         let baked_already = self.strategy() == Strategy::BlueGreen;
         self.rest(Barrier::End).filter(|_| !baked_already).unwrap_or_else(|| self.succeed())

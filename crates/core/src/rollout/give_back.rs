@@ -2,11 +2,20 @@
 
 use std::cmp::Reverse;
 
+use super::zones::spread;
 use super::{Action, Census, Ending, Heading, Rest, Role, Standing, State, Step, Wait, quoted};
 use crate::cluster::HostStatus;
 use crate::fleet::{InstanceId, Phase};
 use crate::policy::Strategy;
-use crate::time::{STALE, passed};
+use crate::time::{STALE, passed, seconds};
+
+struct Surplus {
+    instances: Vec<InstanceId>,
+    /// The units that are left over.
+    extra: u32,
+    /// How uneven the zones are afterwards.
+    spread: u32,
+}
 
 impl Census<'_> {
     pub(super) fn give_back(&self, ending: &Ending) -> Step {
@@ -73,6 +82,9 @@ impl Census<'_> {
         if ledger.extra() == 0 {
             return Some(resize(0));
         }
+        if let Some(wait) = self.filling_a_zone() {
+            return Some(wait);
+        }
         if self.gap() > 0 {
             // A launch between this look and the write would leave Auto Scaling one to choose.
             let cancel = || resize(ledger.extra().saturating_sub(self.gap()));
@@ -81,7 +93,7 @@ impl Census<'_> {
         if let Some(wait) = self.returning() {
             return Some(wait);
         }
-        let (instances, extra) = self.surplus();
+        let Surplus { instances, extra, .. } = self.surplus(ledger.extra(), true);
         if instances.is_empty() {
             // Less than one instance's weight is left, and Auto Scaling never scales in below desired.
             return Some(resize(0));
@@ -90,27 +102,54 @@ impl Census<'_> {
         Some(Step::shift(Heading::Restore, ledger.held, action, ledger.with_extra(extra)))
     }
 
-    /// The instances that make up the extra capacity, and the units that are left over. Those that do
-    /// not serve go first, then new ones. Taking them from the fullest zone leaves nothing to rebalance.
-    fn surplus(&self) -> (Vec<InstanceId>, u32) {
-        let (mut extra, mut zones) = (self.ledger.extra(), self.zones());
+    /// The instances that make up `extra` units. Those that do not serve go first, then new ones,
+    /// from the fullest zone.
+    fn surplus(&self, mut extra: u32, booting_is_idle: bool) -> Surplus {
+        let mut zones = self.zones();
         let mut candidates = self.all(|standing| standing.is_capacity());
-        let mut chosen = Vec::new();
+        let mut instances = Vec::new();
         loop {
             let first = candidates.iter().enumerate().min_by_key(|(_, it)| {
-                let idle = matches!(it.state, State::Booting | State::Down | State::Drained);
+                let idle = matches!(it.state, State::Down | State::Drained)
+                    || (it.state == State::Booting && booting_is_idle);
                 let old = it.role != Role::New && !it.known.booting;
                 let fullness = Reverse(zones.get(it.member.zone.as_str()));
-                (old && it.handling.is_some(), !idle, old, fullness, it.tasks(), Reverse(it.known.launched))
+                (
+                    old && it.handling.is_some(),
+                    !idle,
+                    idle && it.is_warming(),
+                    old,
+                    fullness,
+                    it.tasks(),
+                    Reverse(it.known.launched),
+                )
             });
             let Some((index, _)) = first.filter(|(_, it)| it.member.weight <= extra) else {
-                return (chosen, extra);
+                return Surplus { instances, extra, spread: spread(&zones) };
             };
             let member = candidates.swap_remove(index).member;
             extra -= member.weight;
             zones.entry(&member.zone).and_modify(|units| *units -= member.weight);
-            chosen.push(member.id.clone());
+            instances.push(member.id.clone());
         }
+    }
+
+    /// Waits for a successor whose zone would be left short without it, unless it looks unlikely to serve.
+    fn filling_a_zone(&self) -> Option<Step> {
+        let (extra, gap) = (self.ledger.extra(), self.gap());
+        let if_now = self.surplus(extra.saturating_sub(gap), true).spread;
+        let booting = self.all(|standing| standing.state == State::Booting);
+        let failed = booting.iter().any(|standing| self.has_failed(standing));
+        if !self.owes_even_zones() || if_now <= 1 || failed || self.rollout.progress.barren_since.is_some() {
+            return None;
+        }
+        let just_terminated =
+            self.rollout.progress.last_change.is_some_and(|at| !passed(at, seconds(60), self.now));
+        let worth_it = match gap {
+            0 => !booting.is_empty() && self.surplus(extra, false).spread < if_now,
+            _ => just_terminated && !self.fleet.suspended.contains("Launch"),
+        };
+        worth_it.then(|| self.wait_for_fleet())
     }
 
     /// Instances that were just put back must be seen serving, or they would be taken for the surplus.

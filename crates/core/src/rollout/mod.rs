@@ -5,6 +5,7 @@
 
 mod census;
 mod decide;
+mod failure;
 mod give_back;
 mod ledger;
 mod pace;
@@ -20,6 +21,7 @@ mod step;
 mod track;
 mod wait;
 mod wording;
+mod zones;
 
 pub use census::{Census, Standing, State};
 pub use decide::decide;

@@ -131,7 +131,7 @@ impl<'a> Census<'a> {
             match standing.state {
                 State::Serving if spare >= i64::from(weight) => spare -= i64::from(weight),
                 State::Serving => break,
-                State::Doubtful if spare < 0 => continue,
+                _ if spare < 0 && (standing.state == State::Doubtful || standing.is_warming()) => continue,
                 State::Standby => {}
                 _ if ventures > 0 => ventures -= i64::from(weight),
                 _ => continue,
@@ -143,27 +143,6 @@ impl<'a> Census<'a> {
             }
         }
         chosen
-    }
-
-    /// How many more may be taken before the launches so far must be seen.
-    ///
-    /// A group that ends uneven is rebalanced by Auto Scaling, with no regard for the gates. With 8
-    /// instances and a surge of 2, three zones hold 4, 3 and 3, and one of the last two to go must be
-    /// in the first. Auto Scaling breaks ties as it likes, so which zone that is can be known only
-    /// when no launch is pending. That matters once, as each zone comes down to its last few.
-    fn before_zones_must_settle(&self) -> usize {
-        let (zones, extra) = (self.zones().len(), self.ledger.extra() as usize);
-        let even = |count: usize| count.is_multiple_of(zones.max(1));
-        if even(extra) || even(self.ledger.held.desired as usize) {
-            return usize::MAX;
-        }
-        let remaining = self.all(|standing| standing.is_due() && standing.state != State::Taken).len();
-        let just_taken = self.rollout.taken.values().any(|taken| !passed(taken.at, seconds(20), self.now));
-        match remaining.checked_sub(extra.next_multiple_of(zones)) {
-            Some(0) if self.gap() > 0 || just_taken => 0,
-            None | Some(0) => usize::MAX,
-            Some(ahead) => ahead,
-        }
     }
 
     fn wait_for_budget(&self) -> Step {

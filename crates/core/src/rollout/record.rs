@@ -38,6 +38,8 @@ pub struct Rollout {
     /// The daemon services that a new instance must run. None until an old one has been looked at.
     pub daemons: Option<BTreeSet<String>>,
     pub known: BTreeMap<InstanceId, Known>,
+    /// Whether the zones were even at the start.
+    pub was_even: bool,
 
     // What is borrowed. Each entry is stored before the borrowing, and removed after the return.
     pub ledger: Option<Ledger>,
@@ -163,6 +165,8 @@ pub struct Progress {
     pub last_change: Option<Timestamp>,
     /// The warm pool instances that were last marked for replacement.
     pub discarded: Vec<InstanceId>,
+    /// Up-to-date instances that were replaced to even the zones out.
+    pub corrections: u32,
     /// A try at cordoning was cut short.
     pub recordon: bool,
     /// When instances were last put back into service.
@@ -202,6 +206,7 @@ impl Rollout {
             cluster: None,
             daemons: None,
             known: BTreeMap::new(),
+            was_even: false,
             ledger: None,
             suspended: BTreeSet::new(),
             taken: BTreeMap::new(),

@@ -120,6 +120,7 @@ impl Rollout {
         self.follow(&fleet.target, now);
         if first_look {
             self.ledger = Some(Ledger::new(fleet.sizes));
+            self.was_even = super::zones::is_even(fleet);
             self.open_roster(fleet, policy, now);
         }
     }
@@ -157,8 +158,14 @@ impl Rollout {
         if !self.is_going_back() {
             let in_use =
                 |target: &Target| fleet.members.iter().any(|m| self.judge(target, m) == Match::Current);
-            let suggested = self.previous.clone().filter(|target| *target != fleet.target && in_use(target));
-            self.previous = suggested.or_else(|| self.commonest_outdated(fleet));
+            // Instances do not name a launch configuration that has been deleted.
+            let nameless = |target: &Target| {
+                matches!(target.base, Source::Configuration(_))
+                    && fleet.members.iter().any(|it| it.origin.source.is_none())
+            };
+            let suggested = self.previous.clone().filter(|target| *target != fleet.target);
+            let known_good = suggested.clone().filter(in_use).or_else(|| self.commonest_outdated(fleet));
+            self.previous = known_good.or(suggested.filter(nameless));
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::aws::executions::execution_arn;
 use crate::aws::sets::is_set;
 use crate::store::Slot;
-use crate::{Engine, Result};
+use crate::{Engine, Error, Result};
 
 /// At most 80 characters, all of them safe.
 fn execution_name(group: &str, id: &str, generation: u32) -> String {
@@ -43,9 +43,17 @@ impl Engine {
 
     /// Takes the lock. `slot` must hold no active rollout.
     pub(crate) async fn start_rollout(&self, mut slot: Slot<Rollout>, rollout: &Rollout) -> Result<()> {
+        self.refuse_while_being_removed().await?;
         self.save(&mut slot, rollout).await?;
         tracing::info!(rollout = rollout.id, by = rollout.request.by, "starting a rollout");
         self.launch(rollout).await
+    }
+
+    pub(super) async fn refuse_while_being_removed(&self) -> Result<()> {
+        match self.is_being_removed().await? {
+            true => Err(Error::Refused("changeover's stack is being deleted".into())),
+            false => Ok(()),
+        }
     }
 
     async fn launch(&self, rollout: &Rollout) -> Result<()> {

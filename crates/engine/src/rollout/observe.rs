@@ -44,6 +44,7 @@ impl Engine {
         };
         let mut fleet = Fleet::new(group.sizes, target, group.members.clone());
         fleet.suspended.clone_from(&group.suspended);
+        fleet.zones = group.described.availability_zones().to_vec();
         fleet.managed_by_ecs = group.tags.contains_key("AmazonECSManaged");
         if rollout.ledger.is_none() {
             let hinted =

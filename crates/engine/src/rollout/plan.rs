@@ -103,7 +103,11 @@ impl Engine {
             }
             None => {}
         }
-        match self.existing_group(name).await.and_then(|group| group.require_managed()) {
+        let allowed = async {
+            self.existing_group(name).await?.require_managed()?;
+            self.refuse_while_being_removed().await
+        };
+        match allowed.await {
             Err(error @ (Error::NoSuchGroup(_) | Error::Refused(_))) => {
                 return leave("Refused", error.to_string());
             }
