@@ -7,7 +7,7 @@ use super::{
     Action, Census, Change, Course, Ending, Heading, Outcome, Rest, Role, Rollout, State, Step, Wait,
 };
 use crate::fleet::{Fleet, InstanceId};
-use crate::policy::{Handling, Mode, OnFailure, Policy, Strategy};
+use crate::policy::{Handling, OnFailure, Policy, Strategy};
 use crate::time::{STALE, passed, seconds};
 
 /// What the planner concludes: a step for the engine, or a change to the record after which it
@@ -38,6 +38,7 @@ impl From<Step> for Next {
 }
 
 pub fn decide(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timestamp) -> Step {
+    rollout.heed(policy);
     loop {
         match Census::take(fleet, rollout, policy, now).next() {
             Next::Step(step) => return step,
@@ -94,8 +95,7 @@ impl Census<'_> {
         if let Some(ending) = self.rollout.ending() {
             return self.give_back(ending).into();
         }
-        self.switched_off()
-            .or_else(|| self.put_back_spared().map(Next::Step))
+        self.put_back_spared().map(Next::Step)
             .or_else(|| self.held_up().map(Next::Step))
             .or_else(|| self.point_back())
             .or_else(|| self.start())
@@ -103,14 +103,6 @@ impl Census<'_> {
             .or_else(|| self.operator_pause().map(Next::Step))
             .or_else(|| self.prepare().map(Next::Step))
             .unwrap_or_else(|| self.replace())
-    }
-
-    fn switched_off(&self) -> Option<Next> {
-        match self.policy.mode {
-            Some(Mode::Roll | Mode::Drain) => None,
-            Some(Mode::Off) => Some(Next::Halt(Outcome::Aborted, "changeover:mode was set to off".into())),
-            None => Some(Next::Halt(Outcome::Aborted, "the group has no changeover:mode tag".into())),
-        }
     }
 
     /// Instances that were taken and are no longer to go: the target turned back to theirs, or the

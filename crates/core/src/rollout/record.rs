@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, Change, Known, Ledger, Waiting};
 use crate::fleet::InstanceId;
 use crate::launch::Target;
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
@@ -248,6 +248,15 @@ impl Rollout {
     pub fn halt(&mut self, outcome: Outcome, reason: impl Into<String>) {
         if self.ending().is_none() {
             self.course = Course::GivingBack(Ending { outcome, reason: reason.into() });
+        }
+    }
+
+    /// Aborts if the group is no longer changeover's to roll.
+    pub fn heed(&mut self, policy: &Policy) {
+        match policy.mode {
+            Some(Mode::Roll | Mode::Drain) => {}
+            Some(Mode::Off) => self.halt(Outcome::Aborted, "changeover:mode was set to off"),
+            None => self.halt(Outcome::Aborted, "the group has no changeover:mode tag"),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The planner's promises, for any sizes, policy and order of events.
 
+mod fresh;
 mod world;
 
 use changeover_core::fleet::Sizes;

@@ -166,6 +166,11 @@ impl Engine {
         let Some(group) = self.group(&rollout.group).await?.filter(|group| !group.deleting) else {
             return Ok(self.end_at_once(rollout, Outcome::Aborted, "the group was deleted".into()));
         };
+        // Before observing, so that a rollout which cannot see can still be stopped.
+        rollout.heed(&group.policy());
+        if let Some(ending) = rollout.ending().filter(|_| rollout.ledger.is_none()).cloned() {
+            return Ok(self.end_at_once(rollout, ending.outcome, ending.reason));
+        }
         if rollout.ledger.is_none() && group.members.len() > MOST_INSTANCES {
             let blocker = Blocker::TooLarge(group.members.len());
             return Ok(self.end_at_once(

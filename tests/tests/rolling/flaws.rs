@@ -1,0 +1,43 @@
+//! A bad image costs nothing but time.
+
+use changeover_tests::check;
+
+fn with_default_settings(flaw: &str, placement: &str, outcome: &str) {
+    check(&format!(
+        r#"
+        until = "90m"
+        group = [{{ name = "web", desired = 5, cluster = "prod", balancer = "target-group", health-check = "ELB", tags = {{ "changeover:mode" = "roll" }} }}]
+        service = [
+            {{ name = "api", cluster = "prod", count = 10, placement = "{placement}", deregistration = "20s" }},
+            {{ name = "billing", cluster = "prod", count = 1, placement = "{placement}" }},
+            {{ name = "logs", cluster = "prod", daemon = true, cpu = 64, memory = 128 }},
+        ]
+        event = [{{ at = "1m", do = "update-launch", group = "web", flaw = "{flaw}" }}]
+
+        [expect]
+        "rollouts.count" = 1
+        "rollouts.0.outcome" = "{outcome}"
+        "tasks.killed" = 0
+        "services.api.lowest_healthy" = ">= 10"
+        "services.billing.lowest_healthy" = 1
+        "groups.web.lowest_serving" = ">= 5"
+        "groups.web.desired" = 5
+        "groups.web.draining" = 0
+        "#
+    ));
+}
+
+#[test]
+fn an_image_that_never_serves_loses_no_task() {
+    for flaw in ["no-capacity", "no-agent", "unhealthy", "crashes:logs"] {
+        with_default_settings(flaw, "spread", "failed");
+    }
+}
+
+#[test]
+fn an_image_that_crashes_one_service_loses_no_task() {
+    for flaw in ["crashes:api", "crashes:billing"] {
+        with_default_settings(flaw, "spread", "failed");
+        with_default_settings(flaw, "binpack", "failed");
+    }
+}
