@@ -14,7 +14,12 @@ faults = { throttle = 0.1, lost-reply = 0.05, crash = 0.03, stale-read = 0.2, lo
 fn simulate(text: &str, flags: &[&str]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("web.toml"), text).unwrap();
-    cargo_bin_cmd!("changeover").current_dir(&folder).args(["simulate", "web.toml"]).args(flags).output().unwrap()
+    cargo_bin_cmd!("changeover")
+        .current_dir(&folder)
+        .args(["simulate", "web.toml"])
+        .args(flags)
+        .output()
+        .unwrap()
 }
 
 #[test]
@@ -23,7 +28,13 @@ fn without_a_terminal_the_demo_prints_a_line_per_event_and_a_summary() {
     let text = String::from_utf8(output.get_output().stdout.clone()).unwrap();
     assert!(!text.contains('\x1b'));
     assert_eq!(text.matches("powers off").count(), 12, "{text}");
-    for words in ["of 12 replaced; ", "of simulated time", "Lowest capacity  web: 12 serving", "Tasks killed     0", "Cost "] {
+    for words in [
+        "of 12 replaced; ",
+        "of simulated time",
+        "Lowest capacity  web: 12 serving",
+        "Tasks killed     0",
+        "Cost ",
+    ] {
         assert!(text.contains(words), "no {words:?} in {text}");
     }
 }
@@ -41,7 +52,10 @@ fn a_missed_expectation_exits_with_one_and_json_stays_clean() {
     let text = "group = [{ name = \"web\", desired = 1 }]\n[expect]\n\"groups.web.instances\" = 2\n";
     let output = simulate(text, &["--json"]);
     assert_eq!(output.status.code(), Some(1));
-    assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["groups"]["web"]["instances"], 1);
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["groups"]["web"]["instances"],
+        1
+    );
 }
 
 #[test]

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 /// Each row has `size`, `batch`, `min_in_service`, and `batches`: the group's size during each of
 /// OpenStack Heat's batches, and the members replaced in it. `HEAT_BATCHES` names a file of more.
 fn heat_rows() -> Vec<Value> {
-    let mut rows = vec![json!({ "size": 6, "batch": 3, "min_in_service": 5, "batches": [[8, 3], [8, 3], [6, 0]] })];
+    let mut rows =
+        vec![json!({ "size": 6, "batch": 3, "min_in_service": 5, "batches": [[8, 3], [8, 3], [6, 0]] })];
     if let Some(path) = std::env::var_os("HEAT_BATCHES") {
         let table: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         rows.extend(table["rows"].as_array().unwrap().iter().cloned());
@@ -46,7 +47,8 @@ const GROUP: &str = r#"group = [{ name = "web", desired = 4, balancer = "target-
 fn named_instances_are_replaced_and_no_others() {
     let mut simulation = changeover::simulation::start(&scenario(GROUP), Options::default()).unwrap();
     simulation.run_until(changeover_sim::time::Moment(0));
-    let ids: Vec<String> = simulation.frame().fleet.instances.iter().map(|instance| instance.id.clone()).collect();
+    let ids: Vec<String> =
+        simulation.frame().fleet.instances.iter().map(|instance| instance.id.clone()).collect();
     check(&format!(
         r#"{GROUP}
         event = [{{ at = "1m", do = "run", command = "roll web --instances {},{}" }}]

@@ -36,7 +36,8 @@ async fn an_http_check_gives_the_instances_own_answer_and_follows_no_redirect() 
 #[test]
 fn the_zookeeper_check_passes_quorum_members_and_puts_the_leader_last() {
     let document: serde_json::Value =
-        serde_norway::from_str(include_str!("../../../infra/documents/changeover-zookeeper-check.yaml")).unwrap();
+        serde_norway::from_str(include_str!("../../../infra/documents/changeover-zookeeper-check.yaml"))
+            .unwrap();
     let script = document["mainSteps"][0]["inputs"]["runCommand"][0].as_str().unwrap();
     let run = |reply: &'static str| {
         let script = script.replace("{{ port }}", &listener(reply, true).port().to_string());

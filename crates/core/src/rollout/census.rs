@@ -148,6 +148,12 @@ impl<'a> Census<'a> {
         self.units(|standing| standing.is_due() && standing.is_capacity())
     }
 
+    pub fn is_weighted(&self) -> bool {
+        let mut weights =
+            self.fleet.target.overrides.iter().flatten().filter_map(|line| line.weight.as_deref());
+        self.heaviest() > 1 || weights.any(|weight| weight != "1")
+    }
+
     fn heaviest(&self) -> u32 {
         self.standings.iter().map(|standing| standing.member.weight).max().unwrap_or(1)
     }

@@ -1,6 +1,6 @@
 //! The planner: the next step, from one observation and the record.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::pace::Barrier;
 use super::{
@@ -9,6 +9,9 @@ use super::{
 use crate::fleet::{Fleet, InstanceId};
 use crate::policy::{Handling, OnFailure, Policy, Strategy};
 use crate::time::{STALE, passed, seconds};
+
+/// Alarms are evaluated by the minute.
+const ALARM_LOOK: SignedDuration = seconds(60);
 
 /// What the planner concludes: a step for the engine, or a change to the record after which it
 /// must think again.
@@ -41,6 +44,9 @@ pub fn decide(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timest
     rollout.heed(policy);
     loop {
         match Census::take(fleet, rollout, policy, now).next() {
+            Next::Step(Step::Wait(wait, rest)) if !policy.alarms.is_empty() && !wait.is_idle() => {
+                return Step::Wait(wait, rest.at_most(ALARM_LOOK));
+            }
             Next::Step(step) => return step,
             Next::Fail(failure) => fail(rollout, failure, policy),
             Next::Halt(outcome, reason) => rollout.halt(outcome, reason),
@@ -95,7 +101,8 @@ impl Census<'_> {
         if let Some(ending) = self.rollout.ending() {
             return self.give_back(ending).into();
         }
-        self.put_back_spared().map(Next::Step)
+        self.put_back_spared()
+            .map(Next::Step)
             .or_else(|| self.held_up().map(Next::Step))
             .or_else(|| self.point_back())
             .or_else(|| self.start())

@@ -35,6 +35,7 @@ impl Census<'_> {
                 (!cordoned.is_empty()).then(|| Step::act(Heading::Restore, Action::Uncordon(cordoned)))
             })
             .or_else(|| self.return_capacity())
+            .or_else(|| self.trim_overshoot())
             .or_else(|| self.last_member_going())
             .or_else(|| self.resume(&suspended))
             .unwrap_or_else(|| Step::Finish(ending.clone()))
@@ -42,6 +43,17 @@ impl Census<'_> {
 
     fn cordoned(&self) -> Vec<Standing<'_>> {
         self.all(|standing| standing.known.cordoned && standing.is_present())
+    }
+
+    /// A weighted surge can launch more than was asked for. What of that does not serve must go before
+    /// Auto Scaling may terminate again, and chooses for itself.
+    fn trim_overshoot(&self) -> Option<Step> {
+        let mut over = self.capacity().saturating_sub(self.ledger.held.desired);
+        let idle = self.unready().into_iter().filter(|it| it.state == State::Booting && it.is_capacity());
+        let fits = |it: &Standing| over.checked_sub(it.member.weight).map(|rest| over = rest).is_some();
+        let instances: Vec<InstanceId> = idle.filter(fits).map(|standing| standing.id()).collect();
+        let ours_to_trim = self.rollout.suspended.contains("Terminate") && !instances.is_empty();
+        ours_to_trim.then(|| Step::act(Heading::Restore, Action::Terminate { instances, decrement: false }))
     }
 
     /// Even on the way out, a stateful member's successor waits for it.

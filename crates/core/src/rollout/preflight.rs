@@ -49,7 +49,7 @@ impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Blocker::NoGate => {
-                write!(f, "nothing but Auto Scaling's health would show that a new instance works")
+                write!(f, "no gate would show that an instance works, beyond that it is running")
             }
             Blocker::Alarm(Alarm { name, exists: true }) => write!(f, "alarm {name} is firing"),
             Blocker::Alarm(Alarm { name, .. }) => write!(f, "alarm {name} does not exist"),

@@ -96,7 +96,10 @@ impl Census<'_> {
         let keep_launch =
             stateful && (going || (self.gap() == 0 && !self.rollout.paused && self.is_mid_removal()));
         let cancelling = self.outdated() == 0 && self.ledger.extra() > 0;
-        let wanted: Vec<&str> = self.policy.suspend.iter().map(String::as_str).collect();
+        // Weighted launches overshoot, and Auto Scaling would trim that by terminating an old, serving
+        // instance. Our own terminations work all the same.
+        let trimming = self.is_weighted().then_some("Terminate");
+        let wanted: Vec<&str> = self.policy.suspend.iter().map(String::as_str).chain(trimming).collect();
         self.resume(&["Launch"]).filter(|_| !keep_launch && !cancelling).or_else(|| self.suspend(&wanted))
     }
 

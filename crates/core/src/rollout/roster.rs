@@ -129,7 +129,8 @@ impl Rollout {
         if self.target.as_ref() == Some(target) || (self.ending().is_some() && self.target.is_some()) {
             return;
         }
-        if !self.is_going_back() && self.previous.as_ref() != Some(target) && !self.tried.contains(target) {
+        let change_undone = self.target.is_some() && self.previous.as_ref() == Some(target);
+        if !self.is_going_back() && !change_undone && !self.tried.contains(target) {
             self.tried.push(target.clone());
         }
         if matches!(self.course, Course::Stalled { .. }) {

@@ -72,6 +72,16 @@ pub enum Action {
     Start(InstanceId),
 }
 
+impl Rest {
+    pub(super) fn at_most(self, longest: SignedDuration) -> Rest {
+        match self {
+            Rest::Poll(span) => Rest::Poll(span.min(longest)),
+            Rest::Bake(span) => Rest::Bake(span.min(longest)),
+            Rest::UntilWoken(span) => Rest::UntilWoken(span.min(longest)),
+        }
+    }
+}
+
 impl Step {
     pub(super) fn act(heading: Heading, action: Action) -> Step {
         Step::Act { heading, actions: vec![action], sizes: None }

@@ -95,6 +95,12 @@ impl Wait {
         format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
     }
 
+    /// Whether it waits for a person or a window, which can take days.
+    pub(super) fn is_idle(&self) -> bool {
+        self.urgency() == Urgency::NeedsAPerson
+            || matches!(self, Wait::Paused | Wait::Window { .. } | Wait::BadTags(_))
+    }
+
     pub fn urgency(&self) -> Urgency {
         use Wait::*;
         match self {

@@ -39,9 +39,7 @@ impl<'a> Census<'a> {
 
     /// The group was even, and will be rebalanced when this rollout ends if it no longer is.
     pub(super) fn owes_even_zones(&self) -> bool {
-        self.rollout.was_even
-            && self.rollout.suspended.contains("AZRebalance")
-            && !self.any(|it| it.member.weight > 1)
+        self.rollout.was_even && self.rollout.suspended.contains("AZRebalance") && !self.is_weighted()
     }
 
     /// An instance to replace once more, where the zones came out uneven all the same. It costs the

@@ -9,7 +9,8 @@ use crate::{Event, Run};
 
 #[test]
 fn a_fresh_instance_that_is_itself_outdated_fails_the_rollout_with_the_reason() {
-    let mut run = Run::new(Sizes { min: 2, desired: 2, max: 2 }, &[("changeover:mode".into(), "roll".into())]);
+    let mut run =
+        Run::new(Sizes { min: 2, desired: 2, max: 2 }, &[("changeover:mode".into(), "roll".into())]);
     for event in [Event::Plan, Event::Plan, Event::Plan] {
         run.happen(&event);
     }

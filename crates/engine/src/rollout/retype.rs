@@ -30,12 +30,11 @@ impl Engine {
         }
         let (slot, rollout) = self.prepare_rollout(&set, request).await?;
         let ids: Vec<InstanceId> = set.members.iter().map(|member| member.id.clone()).collect();
+        // The lock comes first, or the new tags would start a rollout without this one's settings. It
+        // waits a moment for them before it decides anything.
+        self.start_rollout(slot, &rollout).await?;
         self.tag_instances(&ids, "instance-type", &to).await?;
-        // The new tags start a rollout too, and that one may have come first.
-        match self.start_rollout(slot, &rollout).await {
-            Err(conflict @ Error::Conflict(_)) => self.load(&name).await?.value.ok_or(conflict),
-            started => started.map(|()| rollout),
-        }
+        Ok(rollout)
     }
 
     pub(super) async fn observe_set(&self, set: &Group, rollout: &Rollout) -> Result<Set> {
