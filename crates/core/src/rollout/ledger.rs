@@ -52,6 +52,11 @@ impl Ledger {
         self.writing = Some(Write { to, stepwise });
     }
 
+    /// The change that was noted is known not to have been tried.
+    pub fn withdraw(&mut self) {
+        self.writing = None;
+    }
+
     /// Takes in an observation. `may_yet_show` says that our last write could still become visible.
     /// Returns false if the observation cannot be interpreted yet.
     pub fn reconcile(&mut self, seen: Sizes, may_yet_show: bool, now: Timestamp) -> bool {

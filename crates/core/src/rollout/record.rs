@@ -177,7 +177,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Doing {
     pub actions: Vec<Action>,
-    /// When a function took it on. Only one ever does.
+    /// When a function took it on. Only one ever does. None again if that one tried nothing.
     pub claimed: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     /// How many of the actions are known to have been done.

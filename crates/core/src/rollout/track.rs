@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Action, Census, Role, Rollout, State};
+use super::{Action, Census, Doing, Role, Rollout, State};
 use crate::fleet::{Fleet, InstanceId};
 use crate::policy::Policy;
 use crate::time::{STALE, passed, seconds};
@@ -34,6 +34,9 @@ fn account_for_step(rollout: &mut Rollout, fleet: &Fleet, now: Timestamp) -> boo
     let complete = doing.as_ref().is_none_or(|doing| doing.done == doing.actions.len());
     if !complete && may_yet_show {
         return false;
+    }
+    if let (Some(ledger), Some(Doing { claimed: None, .. })) = (&mut rollout.ledger, &doing) {
+        ledger.withdraw();
     }
     if !rollout.ledger.as_mut().is_none_or(|ledger| ledger.reconcile(fleet.sizes, may_yet_show, now)) {
         return false;

@@ -4,6 +4,7 @@ use aws_smithy_async::future::timeout::Timeout;
 use aws_smithy_async::rt::sleep::AsyncSleep;
 use changeover_core::fleet::InstanceId;
 use changeover_core::rollout::{ACT_WITHIN, Action, Doing, Rollout};
+use jiff::Timestamp;
 use tracing::instrument;
 
 use super::{Baton, Execution};
@@ -18,7 +19,8 @@ impl Engine {
         let Some(mut rollout) = slot.value.clone().filter(|it| it.execution == execution.name) else {
             return Ok(baton);
         };
-        let Some(mut doing) = rollout.doing.clone().filter(|doing| doing.claimed.is_none()) else {
+        let Some(mut doing) = rollout.doing.clone().filter(|doing| doing.claimed.or(doing.ended).is_none())
+        else {
             return Ok(baton);
         };
         let claimed = self.now();
@@ -27,6 +29,7 @@ impl Engine {
         self.save(&mut slot, &rollout).await?;
 
         let work = async {
+            self.check_premises(&rollout, &doing.actions).await.inspect_err(|_| doing.claimed = None)?;
             for action in &doing.actions {
                 Box::pin(self.perform(&rollout, action)).await?;
                 doing.done += 1;
@@ -39,7 +42,7 @@ impl Engine {
             Err(_) => Some("the step ran out of time".into()),
         };
         doing.ended = Some(self.now());
-        self.note_outcome(&baton.group, &doing).await?;
+        self.note_outcome(&baton.group, claimed, &doing).await?;
         Ok(match doing.error {
             None => baton,
             Some(error) => {
@@ -50,15 +53,37 @@ impl Engine {
     }
 
     /// Also if the execution has been stopped meanwhile: its successor is waiting to hear.
-    async fn note_outcome(&self, group: &str, doing: &Doing) -> Result<()> {
+    async fn note_outcome(&self, group: &str, claimed: Timestamp, doing: &Doing) -> Result<()> {
         until_no_conflict(async || {
             let mut slot = self.load::<Rollout>(group).await?;
             let same =
-                |rollout: &Rollout| rollout.doing.as_ref().is_some_and(|it| it.claimed == doing.claimed);
+                |rollout: &Rollout| rollout.doing.as_ref().is_some_and(|it| it.claimed == Some(claimed));
             let Some(rollout) = slot.value.clone().filter(same) else { return Ok(()) };
             self.save(&mut slot, &Rollout { doing: Some(doing.clone()), ..rollout }).await
         })
         .await
+    }
+
+    /// Looks once more at what the plan rests on, just before it is too late.
+    async fn check_premises(&self, rollout: &Rollout, actions: &[Action]) -> Result<()> {
+        let resizes = actions.iter().any(|action| matches!(action, Action::Resize { .. }));
+        let terminates = actions.iter().any(|action| matches!(action, Action::Terminate { .. }));
+        // An instance may be terminated with tasks on it only because the hook will hold it. The
+        // sweeper installs a missing one within a minute.
+        let needs_hook = terminates && rollout.cluster.is_some();
+        if !resizes && !needs_hook {
+            return Ok(());
+        }
+        let name = &rollout.group;
+        let group =
+            self.group_without_members(name).await?.ok_or_else(|| Error::NoSuchGroup(name.clone()))?;
+        if rollout.ledger.as_ref().is_some_and(|ledger| ledger.held != group.sizes) {
+            return Err(Error::Refused("someone else has just changed the group's sizes".into()));
+        }
+        if needs_hook && !self.has_hook(name, &group.policy()).await? {
+            return Err(Error::Refused("the group has no lifecycle hook to hold its instances".into()));
+        }
+        Ok(())
     }
 
     async fn perform(&self, rollout: &Rollout, action: &Action) -> Result<()> {
