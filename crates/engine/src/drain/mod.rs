@@ -71,8 +71,10 @@ impl Engine {
                 return Ok(());
             }
             // Saving first leaves one of the two messages to read ECS.
-            pass.save().await?;
-            joined = true;
+            if pass.slot.value.as_ref() != Some(&pass.drain) {
+                pass.save().await?;
+                joined = true;
+            }
             let drain = &pass.drain;
             // A rollout has just looked at the instance that it terminates.
             let watched = drain.rollout.is_some() && self.is_recent(drain.judged) && drain.awaits_live_task();
