@@ -95,6 +95,7 @@ pub(crate) struct Cloud {
     faults: Faults,
     faults_end: Option<Moment>,
     successes: usize,
+    last_to_look: Option<u64>,
     crash_after_call: Option<u64>,
     rng: fastrand::Rng,
     serial: u64,
@@ -122,6 +123,7 @@ impl Cloud {
             faults: Faults::default(),
             faults_end: None,
             successes: 0,
+            last_to_look: None,
             crash_after_call: None,
             // The fleet has the plain seed, and the two must not draw the same numbers.
             rng: fastrand::Rng::with_seed(seed).fork(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Caller, Cloud, Fate, Job};
-use crate::api::{ApiError, Service};
+use crate::api::{ApiError, Input, Service};
 use crate::timeline::Event;
 use crate::wire::Call;
 
@@ -18,6 +18,7 @@ impl Cloud {
     pub(super) fn dispatch_watched(&mut self, call: &Call) -> Result<Fate, ApiError> {
         use Service::{AutoScaling, DynamoDb, Ec2, Ecs, Elb, ElbV2, Ssm};
         if !call.writes() {
+            self.note_look(call);
             return self.dispatch(call);
         }
         if matches!(self.caller, Caller::Outside(_)) {
@@ -39,6 +40,20 @@ impl Cloud {
             self.referee.read_tags(&self.fleet);
         }
         Ok(fate)
+    }
+
+    /// Only a rollout's own task counts, and only its first look at the instances, which is what it decides by.
+    fn note_look(&mut self, call: &Call) {
+        let Caller::Invocation(id) = self.caller else { return };
+        let function = self.invocations.get(&id).map(|it| &self.stack.functions[it.function]);
+        if call.operation == "DescribeAutoScalingGroups"
+            && call.input["IncludeInstances"] != "false"
+            && function.is_some_and(|function| function.binary == "batch-step")
+            && self.last_to_look.replace(id) != Some(id)
+        {
+            let names = Input::new(call.service, &call.input).list("AutoScalingGroupNames");
+            self.referee.hear_look(&self.fleet, &names);
+        }
     }
 
     pub(super) fn tell_referee(&mut self, event: &Event) {

@@ -31,7 +31,7 @@ impl Referee {
         let group = &fleet.groups[before.id];
         let name = &group.spec.name;
         let notes = &self.groups[before.id.0];
-        let has_raced = notes.baseline.changed().is_some_and(|at| self.is_news(at, fleet.now));
+        let is_change_news = notes.baseline.changed().is_some_and(|at| self.is_news(at, fleet.now));
         let may_roll_back =
             notes.settings.has_been("on-failure", "rollback") || self.was_ordered("rollback", name);
         let mut undone = Vec::new();
@@ -41,7 +41,7 @@ impl Referee {
 
         let notes = &mut self.groups[before.id.0];
         if group.sizes != before.sizes || call.operation == "UpdateAutoScalingGroup" {
-            notes.baseline.follow_changeover(group.sizes, has_raced);
+            notes.baseline.follow_changeover(group.sizes, is_change_news, fleet.now);
         }
         let loans = &mut notes.loans;
         loans.suspended.extend(group.suspended.difference(&before.suspended));

@@ -15,7 +15,7 @@ impl Referee {
     pub fn look(&mut self, fleet: &Fleet, executions: &[Progress]) {
         let (now, calm) = (fleet.now, self.trouble.unwrap_or_default());
         for (index, group) in fleet.groups.iter().enumerate() {
-            self.check_holds(fleet, GroupId(index), now + Self::LOOKS_EVERY);
+            self.check_holds(fleet, GroupId(index));
             let notes = &mut self.groups[index];
             let running = executions.iter().filter(|execution| execution.group == group.spec.name).count();
             if running > 0 {

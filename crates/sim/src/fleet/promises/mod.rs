@@ -142,6 +142,13 @@ impl Referee {
         self.unseen_orders = true;
     }
 
+    /// A task of a rollout has begun by describing these groups.
+    pub fn hear_look(&mut self, fleet: &Fleet, names: &[&str]) {
+        for id in names.iter().filter_map(|name| fleet.group_named(name)) {
+            self.groups[id.0].baseline.hear_look();
+        }
+    }
+
     pub fn hear_fault(&mut self) {
         self.has_had_faults = true;
     }

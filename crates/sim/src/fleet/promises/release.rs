@@ -150,8 +150,8 @@ impl Referee {
             || baseline.desired_range(|at| self.is_news(at, fleet.now)).0 == 0
     }
 
-    /// Looks at every instance that changeover's hook holds. `next` is when the next look may be.
-    pub(super) fn check_holds(&mut self, fleet: &Fleet, group: GroupId, next: Moment) {
+    /// Looks at every instance that changeover's hook holds.
+    pub(super) fn check_holds(&mut self, fleet: &Fleet, group: GroupId) {
         let settings = &self.groups[group.0].settings;
         if fleet.groups[group].counts.hooked == 0 || !settings.is_managed() {
             return;
@@ -171,9 +171,11 @@ impl Referee {
                 let text = format!("is still held after {:.0} s with nothing to wait for", seconds(idle));
                 charges.push((Promise::P2, instance, text));
             }
+            // In an idle fleet the next look may come only once the hook has run out.
+            let is_running_out = action.deadline <= fleet.now + MINUTE;
             let had_time = fleet.now.since(self.outage_ends.max(settings.changed)) > EVENTUALLY
                 && action.hook.timeout_seconds * SECOND > EVENTUALLY;
-            if let Some(task) = self.awaited_task(fleet, id).filter(|_| action.deadline <= next && had_time) {
+            if let Some(task) = self.awaited_task(fleet, id).filter(|_| is_running_out && had_time) {
                 let text = format!("has had no heartbeat, while a task of {} is alive", family(fleet, task));
                 charges.push((Promise::P1, instance, text));
             }

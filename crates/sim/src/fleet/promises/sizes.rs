@@ -1,5 +1,6 @@
 //! The sizes that a group would have without changeover.
 
+use super::BLIND_IN_TROUBLE;
 use crate::fleet::group::Sizes;
 use crate::time::Moment;
 
@@ -19,14 +20,26 @@ pub(super) struct Baseline {
     wanted: [Vec<u32>; 3],
     /// Each of the others' changes since everything was last given back, with what it replaced.
     changes: Vec<(Moment, [Vec<u32>; 3])>,
-    /// changeover wrote just after someone else, so either write may have been lost.
+    /// When changeover last wrote, if its rollout has not looked at the group since.
+    unchecked_write: Option<Moment>,
+    /// Whether it has looked since anyone else's write.
+    has_seen_others: bool,
+    /// Two writes came with no look in between, so one may have been lost or taken for the other.
     has_raced: bool,
 }
 
 impl Baseline {
     pub fn new(sizes: Sizes) -> Self {
         let wanted = fields(sizes).map(|size| vec![size]);
-        Self { seen: sizes, written: None, wanted, changes: Vec::new(), has_raced: false }
+        Self {
+            seen: sizes,
+            written: None,
+            wanted,
+            changes: Vec::new(),
+            unchecked_write: None,
+            has_seen_others: true,
+            has_raced: false,
+        }
     }
 
     pub fn follow_others(&mut self, sizes: Sizes, now: Moment) {
@@ -35,6 +48,8 @@ impl Baseline {
             return;
         }
         self.changes.push((now, self.wanted.clone()));
+        self.has_raced |= self.unchecked_write.is_some_and(|at| now.since(at) <= BLIND_IN_TROUBLE);
+        self.has_seen_others = false;
         for field in (MIN..=MAX).filter(|field| old[*field] != new[*field]) {
             // A new bound drags the desired capacity along, whether or not anyone asked for that.
             let was_dragged = field == DESIRED
@@ -49,9 +64,14 @@ impl Baseline {
         }
     }
 
-    pub fn follow_changeover(&mut self, sizes: Sizes, has_raced: bool) {
-        self.has_raced |= has_raced;
+    pub fn follow_changeover(&mut self, sizes: Sizes, is_change_news: bool, now: Moment) {
+        self.has_raced |= is_change_news && !self.has_seen_others;
+        self.unchecked_write = Some(now);
         (self.seen, self.written) = (sizes, Some(sizes));
+    }
+
+    pub fn hear_look(&mut self) {
+        (self.unchecked_write, self.has_seen_others) = (None, true);
     }
 
     pub fn changed(&self) -> Option<Moment> {
