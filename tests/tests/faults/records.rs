@@ -1,0 +1,172 @@
+//! Every release opens the records of earlier ones, and leaves those of later ones alone.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use changeover_core::drain::Drain;
+use changeover_core::rollout::Rollout;
+use changeover_core::watch::Watch;
+use changeover_engine::deployment::Removal;
+use changeover_engine::rollout::{Intent, Past, Token, Turn};
+use changeover_engine::store::{FORMAT, Record, decode};
+use changeover_engine::{Announced, Error};
+use changeover_sim::Simulation;
+use changeover_sim::api::Service;
+use changeover_sim::time::{MINUTE, Moment, SECOND};
+use changeover_tests::{Options, Outcome, files, scenario};
+use serde_json::{Value, json};
+
+/// A rollout that leaves a record of every kind on its way, but for the stack's removal.
+const BUSY: &str = r#"
+until = "15m"
+
+[[group]]
+name = "web"
+desired = 2
+cluster = "prod"
+boot = "45s"
+tags = { "changeover:mode" = "roll" }
+
+[[service]]
+name = "api"
+cluster = "prod"
+count = 2
+
+[[event]]
+at = "10s"
+do = "update-launch"
+group = "web"
+
+[[event]]
+at = "30s"
+do = "run"
+command = "pause web"
+
+[[event]]
+at = "40s"
+do = "run"
+command = "resume web"
+"#;
+
+type Opener = fn(u32, &str) -> Result<(), Error>;
+
+fn kind<T: Record>() -> (&'static str, Opener) {
+    (T::KIND, |format, body| decode::<T>(T::KIND, Some(format), body).map(drop))
+}
+
+fn kinds() -> BTreeMap<&'static str, Opener> {
+    BTreeMap::from([
+        kind::<Announced>(),
+        kind::<Drain>(),
+        kind::<Intent>(),
+        kind::<Past>(),
+        kind::<Removal>(),
+        kind::<Rollout>(),
+        kind::<Token>(),
+        kind::<Turn>(),
+        kind::<Watch>(),
+    ])
+}
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("records")
+}
+
+struct Run(Simulation);
+
+impl Run {
+    fn start() -> Self {
+        Self(changeover::simulation::start(&scenario(BUSY), Options::default()).unwrap())
+    }
+
+    fn call(&mut self, operation: &str, mut input: Value) -> Value {
+        let stack = changeover::simulation::stack();
+        input["TableName"] =
+            json!(stack.functions.iter().find_map(|it| it.environment.get("CHANGEOVER_TABLE")));
+        self.0.call(Service::DynamoDb, operation, input).unwrap()
+    }
+
+    fn items(&mut self) -> Vec<Value> {
+        self.call("Scan", json!({ "ConsistentRead": true }))["Items"].as_array().unwrap().clone()
+    }
+
+    /// Lets a few seconds go by, and gives the table's items. None once the run is over.
+    fn next_items(&mut self) -> Option<Vec<Value>> {
+        self.0.run_until(self.0.now() + 2 * SECOND);
+        (!self.0.is_over()).then(|| self.items())
+    }
+}
+
+/// The fullest record of each kind that this release writes.
+fn harvest() -> BTreeMap<String, String> {
+    let (mut run, mut bodies) = (Run::start(), BTreeMap::<String, String>::new());
+    while let Some(items) = run.next_items() {
+        for item in items {
+            let [kind, body] = ["kind", "body"].map(|key| item[key]["S"].as_str().unwrap().to_owned());
+            let fullest = bodies.entry(kind).or_default();
+            if body.len() > fullest.len() {
+                *fullest = body;
+            }
+        }
+    }
+    bodies
+}
+
+/// `WRITE_RECORDS=1` writes the fixtures that are missing. It never changes one.
+#[test]
+fn every_kind_of_record_has_a_fixture_and_every_fixture_opens() {
+    for (kind, body) in harvest() {
+        assert!(kinds().contains_key(kind.as_str()), "add the {kind} record to `kinds`");
+        let path = folder().join(format!("{kind}-{FORMAT}.json"));
+        if !path.exists() && std::env::var_os("WRITE_RECORDS").is_some() {
+            std::fs::write(path, format!("{:#}\n", body.parse::<Value>().unwrap())).unwrap();
+        }
+    }
+    for kind in kinds().keys() {
+        assert!(folder().join(format!("{kind}-{FORMAT}.json")).exists(), "{kind} has no fixture");
+    }
+    for path in files(&folder(), "json") {
+        let (kind, format) = path.file_stem().unwrap().to_str().unwrap().rsplit_once('-').unwrap();
+        let opened = kinds()[kind](format.parse().unwrap(), &std::fs::read_to_string(&path).unwrap());
+        opened.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    }
+}
+
+#[test]
+fn a_record_from_a_newer_release_is_refused() {
+    for (kind, open) in kinds() {
+        assert!(matches!(open(FORMAT + 1, "{}"), Err(Error::NewerRecord { .. })), "{kind}");
+    }
+}
+
+/// Lets a newer release write the first record of this kind once the first instance is draining,
+/// and shows that it is still there, unchanged, at the end.
+fn run_with_newer(kind: &str) -> Outcome {
+    let mut run = Run::start();
+    while run.0.result()["groups"]["web"]["draining"] == 0 {
+        run.next_items().unwrap();
+    }
+    let mut item = run.items().into_iter().find(|item| item["kind"]["S"] == kind).unwrap();
+    item["format"] = json!({ "N": (FORMAT + 1).to_string() });
+    item["write"] = json!({ "S": "newer" });
+    run.call("PutItem", json!({ "Item": item }));
+    run.0.run_until(Moment(15 * MINUTE));
+    assert!(run.items().contains(&item), "the {kind} record was changed");
+    let outcome = run.0.finish();
+    assert!(outcome.timeline.iter().any(|entry| entry.to_string().contains("newer release")), "{kind}");
+    assert_eq!(outcome.result["tasks"]["killed"], 0);
+    outcome
+}
+
+#[test]
+fn a_newer_rollout_or_drain_record_is_not_taken_for_none() {
+    for kind in ["rollout", "drain"] {
+        let web = &run_with_newer(kind).result["groups"]["web"];
+        assert_eq!([&web["terminated"], &web["draining"], &web["desired"]], [0, 1, 3], "{kind}");
+    }
+}
+
+#[test]
+fn a_newer_watch_record_is_left_alone() {
+    run_with_newer("watch");
+}

@@ -1,0 +1,132 @@
+//! The simulator's checks notice a careless tool that stands in changeover's place.
+
+use changeover_sim::{Code, Connection, Failure, Simulation};
+use changeover_tests::{Options, scenario};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+
+const FLEET: &str = r#"
+until = "20m"
+
+[[group]]
+name = "web"
+desired = 3
+min = 0
+max = 6
+cluster = "prod"
+suspended = ["AZRebalance"]
+tags = { "changeover:mode" = "roll" }
+hook = [{ name = "changeover-drain", timeout = "10m", default-result = "CONTINUE" }]
+
+[[group]]
+name = "other"
+desired = 1
+
+[[task]]
+family = "export"
+on = "web/1"
+runs = "forever"
+"#;
+
+/// Its functions do nothing, and each command line is a call to Auto Scaling.
+struct Careless(Connection);
+
+impl Code for Careless {
+    fn invoke(&self, _: usize, _: Value) -> LocalBoxFuture<'static, Result<Value, Failure>> {
+        async { Ok(Value::Null) }.boxed_local()
+    }
+
+    fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
+        let connection = self.0.clone();
+        let request = changeover_sim::wire::Request {
+            path: "/".into(),
+            authorization: "Credential=key/20260105/us-east-1/autoscaling/aws4_request".into(),
+            content_type: "application/x-www-form-urlencoded".into(),
+            body: format!("Version=2011-01-01&Action={line}").into_bytes(),
+            ..Default::default()
+        };
+        async move {
+            let reply = connection.send(&request).await.unwrap();
+            assert!(reply.status().is_success(), "{}", String::from_utf8_lossy(reply.body()));
+            Ok(String::new())
+        }
+        .boxed_local()
+    }
+}
+
+/// The promises that are broken by these events, which happen three minutes apart.
+fn broken_by(events: &[&str]) -> Vec<String> {
+    let event = |(index, event)| format!("[[event]]\nat = '{}m'\n{event}\n", 3 * (index + 1));
+    let text = FLEET.to_owned() + &events.iter().enumerate().map(event).collect::<String>();
+    let stack = changeover::simulation::stack();
+    let mut simulation = Simulation::new(&scenario(&text), stack, Options::default()).unwrap();
+    simulation.deploy(Careless(simulation.connection()));
+    let outcome = simulation.run();
+    let broken: Vec<String> = serde_json::from_value(outcome.result["broken"].clone()).unwrap();
+    assert_eq!(outcome.misses.is_empty(), broken.is_empty());
+    broken
+}
+
+fn call(action: &str, group: &str, parameters: &str) -> String {
+    format!("do = 'run'\ncommand = '{action}&AutoScalingGroupName={group}&{parameters}'")
+}
+
+#[track_caller]
+fn assert_breaks(events: &[&str], promise: &str, words: &str) {
+    let broken = broken_by(events);
+    assert!(broken.iter().any(|line| line.starts_with(promise) && line.contains(words)), "{broken:?}");
+}
+
+const END_BUSY_INSTANCE: &str = "do = 'terminate'\ninstance = 'web/1'";
+
+#[test]
+fn letting_a_busy_instance_go_breaks_the_first_promise() {
+    let unhook = call("DeleteLifecycleHook", "web", "LifecycleHookName=changeover-drain");
+    assert_breaks(&[END_BUSY_INSTANCE, &unhook], "P1", "lost its hook");
+    assert_breaks(&[END_BUSY_INSTANCE], "P1", "no heartbeat");
+}
+
+#[test]
+fn holding_an_empty_instance_breaks_the_second() {
+    assert_breaks(&["do = 'terminate'\ninstance = 'web/2'"], "P2", "web/2");
+}
+
+#[test]
+fn shrinking_a_group_breaks_its_floor_and_its_batch_and_leaves_a_debt() {
+    let shrink = call("SetDesiredCapacity", "web", "DesiredCapacity=1");
+    assert_breaks(&[&shrink], "P3", "1 serving, below its floor of 3");
+    assert_breaks(&[&shrink], "P4", "2 draining, above its batch of 1");
+    assert_breaks(&[&shrink], "P5", "desired 1");
+}
+
+#[test]
+fn leaving_a_process_suspended_breaks_the_fifth() {
+    assert_breaks(&[&call("SuspendProcesses", "web", "ScalingProcesses.member.1=Launch")], "P5", "Launch");
+}
+
+#[test]
+fn undoing_the_owners_change_breaks_the_sixth() {
+    let [surge, restore] = ["MaxSize=7", "MaxSize=6"].map(|size| call("UpdateAutoScalingGroup", "web", size));
+    assert_eq!(broken_by(&[&surge, &restore]), [""; 0]);
+    assert_breaks(&[&surge, "do = 'resize'\ngroup = 'web'\nmax = 9", &restore], "P6", "max 9");
+    assert_breaks(
+        &[&call("ResumeProcesses", "web", "ScalingProcesses.member.1=AZRebalance")],
+        "P6",
+        "resumed",
+    );
+}
+
+#[test]
+fn touching_an_untagged_group_breaks_the_eighth() {
+    assert_breaks(&[&call("UpdateAutoScalingGroup", "other", "MaxSize=2")], "P8", "other");
+}
+
+#[test]
+fn what_others_do_is_not_held_against_it() {
+    let power_off = "do = 'power-off'\ninstance = 'web/1'";
+    let grow = "do = 'resize'\ngroup = 'web'\ndesired = 5";
+    let broken = broken_by(&[power_off, grow]);
+    // The dead machine still passes through the hook, which this tool never answers.
+    assert!(matches!(&broken[..], [only] if only.starts_with("P2")), "{broken:?}");
+}
