@@ -55,10 +55,12 @@ impl Code for Careless {
     }
 }
 
-/// The promises that are broken by these events, which happen three minutes apart.
+/// Too far apart to race, and all before the first check of what was given back.
+const SECONDS: [u32; 3] = [100, 230, 290];
+
 fn broken_by(events: &[&str]) -> Vec<String> {
-    let event = |(index, event)| format!("[[event]]\nat = '{}m'\n{event}\n", 3 * (index + 1));
-    let text = FLEET.to_owned() + &events.iter().enumerate().map(event).collect::<String>();
+    let event = |(at, event)| format!("[[event]]\nat = '{at}s'\n{event}\n");
+    let text = FLEET.to_owned() + &SECONDS.iter().zip(events).map(event).collect::<String>();
     let stack = changeover::simulation::stack();
     let mut simulation = Simulation::new(&scenario(&text), stack, Options::default()).unwrap();
     simulation.deploy(Careless(simulation.connection()));
