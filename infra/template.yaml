@@ -345,7 +345,8 @@ Resources:
             Pattern:
               source: [aws.autoscaling]
               detail-type: [AWS API Call via CloudTrail]
-              detail: { eventName: [CreateAutoScalingGroup, UpdateAutoScalingGroup, CreateOrUpdateTags, DeleteTags] }
+              detail:
+                eventName: [CreateAutoScalingGroup, UpdateAutoScalingGroup, SetDesiredCapacity, CreateOrUpdateTags, DeleteTags]
         TemplateChanged:
           Type: EventBridgeRule
           Properties:

@@ -1,13 +1,14 @@
-//! Reducing an event to where to look. Nothing else in it is trusted.
+//! Reducing an event to where to look.
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
 use changeover_core::fleet::InstanceId;
 use changeover_core::policy;
+use changeover_core::rollout::Resize;
 use changeover_engine::aws::sets::set_name;
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Cue {
     Hook {
         group: String,
@@ -18,6 +19,8 @@ pub enum Cue {
     SpotNotice(InstanceId),
     LookAgain(InstanceId),
     GroupChanged(String),
+    /// The one thing that no later look can show: which sizes a call wrote.
+    Resized(String, Resize),
     LaunchSourceChanged,
     /// With a few words on what it was.
     Nothing(&'static str),
@@ -44,7 +47,9 @@ pub fn cues(event: &Value) -> Vec<Cue> {
             records.iter().map(|record| notification(record["Sns"]["Message"].as_str())).collect()
         }
         None => {
-            vec![EventBridgeEvent::<Value>::deserialize(event).ok().and_then(from_bus).unwrap_or(UNKNOWN)]
+            let cue = EventBridgeEvent::<Value>::deserialize(event).ok().and_then(from_bus);
+            let cues: Vec<Cue> = cue.into_iter().chain(resize(&event["detail"])).collect();
+            if cues.is_empty() { vec![UNKNOWN] } else { cues }
         }
     }
 }
@@ -104,6 +109,16 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
     }
 }
 
+fn resize(call: &Value) -> Option<Cue> {
+    let request = &call["requestParameters"];
+    let size = |key: &str| u32::deserialize(&request[key]).ok();
+    let values = ["minSize", "desiredCapacity", "maxSize"].map(size);
+    let resizes = matches!(call["eventName"].as_str()?, "UpdateAutoScalingGroup" | "SetDesiredCapacity");
+    let (group, at) = (request["autoScalingGroupName"].as_str()?, call["eventTime"].as_str()?.parse().ok()?);
+    (resizes && values != [None; 3] && call.get("errorCode").is_none())
+        .then(|| Cue::Resized(group.to_owned(), Resize { at, values }))
+}
+
 fn api_call(name: &str, request: &Value) -> Option<Cue> {
     let group = |name: &Value| name.as_str().map(|name| Cue::GroupChanged(name.to_owned()));
     let sets_source = ["launchConfigurationName", "launchTemplate", "mixedInstancesPolicy"]
@@ -113,7 +128,6 @@ fn api_call(name: &str, request: &Value) -> Option<Cue> {
         "CreateAutoScalingGroup" | "UpdateAutoScalingGroup" if sets_source => {
             group(&request["autoScalingGroupName"])
         }
-        "UpdateAutoScalingGroup" => Some(Cue::Nothing("a change that leaves the launch source alone")),
         "CreateOrUpdateTags" | "DeleteTags" => group(&request["tags"][0]["resourceId"]),
         "CreateLaunchTemplateVersion" | "ModifyLaunchTemplate" => Some(Cue::LaunchSourceChanged),
         _ => None,

@@ -88,6 +88,7 @@ pub async fn trigger(engine: &Engine, event: Value) -> Result<Value, Failure> {
     for cue in cues(&event) {
         match &cue {
             Cue::GroupChanged(group) => engine.group_changed(group).await?,
+            Cue::Resized(group, call) if engine.group_resized(group, *call).await? => {}
             Cue::LaunchSourceChanged => engine.launch_source_changed().await?,
             _ => {
                 outcomes.push(ignore(&cue));
@@ -113,6 +114,7 @@ pub async fn probe(engine: &Engine, event: Value) -> Result<Value, Failure> {
 fn ignore(cue: &Cue) -> Value {
     let what = match cue {
         Cue::Nothing(what) => what,
+        Cue::Resized(..) => "a change of size that is no news to a rollout",
         _ => "an event for another function",
     };
     tracing::info!("ignored {what}");

@@ -98,7 +98,7 @@ impl<'a> Census<'a> {
         let standings: Vec<_> =
             enrolled.map(|(m, known)| standing(m, known, fleet, rollout, policy, now)).collect();
         let index = standings.iter().enumerate().map(|(at, standing)| (&standing.member.id, at)).collect();
-        let ledger = rollout.ledger.clone().unwrap_or_else(|| Ledger::new(fleet.sizes));
+        let ledger = rollout.ledger.clone().unwrap_or_else(|| Ledger::new(fleet.sizes, now));
         let budgets = policy.budgets(ledger.baseline.desired);
         Census { fleet, rollout, policy, ledger, budgets, standings, now, index }
     }

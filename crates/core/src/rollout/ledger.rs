@@ -1,10 +1,29 @@
 //! Telling our changes to a group's sizes from other people's.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::Sizes;
 use crate::time::{STALE, passed};
+
+/// How long our own calls are remembered. News of a call that is older cannot be told from them.
+const MEMORY: SignedDuration = SignedDuration::from_mins(30);
+
+/// One call that set some of a group's sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resize {
+    pub at: Timestamp,
+    /// Minimum, desired and maximum, where the call gave them.
+    pub values: [Option<u32>; 3],
+}
+
+impl Resize {
+    /// The call that writes only what differs.
+    pub fn between(from: Sizes, to: Sizes, at: Timestamp) -> Resize {
+        let pairs = [(from.min, to.min), (from.desired, to.desired), (from.max, to.max)];
+        Resize { at, values: pairs.map(|(from, to)| (from != to).then_some(to)) }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -15,6 +34,9 @@ pub struct Ledger {
     writing: Option<Write>,
     /// What a stale read could still show, and when that was replaced.
     earlier: Option<(Sizes, Timestamp)>,
+    /// As of when each size's baseline is known.
+    as_of: [Timestamp; 3],
+    own_calls: Vec<Resize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,8 +47,8 @@ struct Write {
 }
 
 impl Ledger {
-    pub fn new(sizes: Sizes) -> Ledger {
-        Ledger { baseline: sizes, held: sizes, writing: None, earlier: None }
+    pub fn new(sizes: Sizes, now: Timestamp) -> Ledger {
+        Ledger { baseline: sizes, held: sizes, as_of: [now; 3], ..Ledger::default() }
     }
 
     /// The capacity that is borrowed now.
@@ -84,33 +106,49 @@ impl Ledger {
             if self.earlier.is_some_and(|(sizes, at)| sizes == seen && !passed(at, STALE, now)) {
                 return false;
             }
-            self.adopt(seen);
+            self.adopt(seen, now);
         }
         true
     }
 
-    /// Each size that someone else wrote becomes its own baseline.
-    fn adopt(&mut self, seen: Sizes) {
-        let (held, baseline) = (self.held, &mut self.baseline);
+    pub fn note_own(&mut self, call: Resize) {
+        self.own_calls.retain(|earlier| !passed(earlier.at, MEMORY, call.at));
+        self.own_calls.push(call);
+    }
+
+    /// Whether a call that the trail reports is surely someone else's.
+    pub fn is_foreign(&self, call: &Resize, now: Timestamp) -> bool {
+        !passed(call.at, MEMORY / 2, now) && self.own_calls.iter().all(|own| own.values != call.values)
+    }
+
+    /// Takes in someone else's call from the trail. No read shows one that wrote the value which was
+    /// there already, such as a desired capacity of 4 while 3 and a surge of 1 are held, or one that
+    /// we wrote over at once. Hearing a call twice, or after a later change, does nothing.
+    pub fn hear(&mut self, call: &Resize) {
+        let news = |index: usize| call.values[index].filter(|_| call.at > self.as_of[index]);
+        self.rebase(Resize { at: call.at, values: [0, 1, 2].map(news) });
+    }
+
+    fn adopt(&mut self, seen: Sizes, now: Timestamp) {
+        let mut change = Resize::between(self.held, seen, now);
         // Putting the old maximum back, as Terraform does, cuts the desired capacity down to it.
         // Nobody asked for that value.
-        let cut = seen.max < held.max && seen.max == baseline.max && seen.desired == seen.max;
-        if seen.min != held.min {
-            baseline.min = seen.min;
+        if seen.max < self.held.max && seen.max == self.baseline.max && seen.desired == seen.max {
+            change.values[1] = None;
         }
-        if seen.max != held.max {
-            baseline.max = seen.max;
-        }
-        if seen.desired != held.desired && !cut {
-            baseline.desired = seen.desired;
-            baseline.max = baseline.max.max(seen.desired);
-            baseline.min = baseline.min.min(seen.desired);
-        }
-        if seen.min != held.min {
-            baseline.max = baseline.max.max(baseline.min);
-        }
-        baseline.min = baseline.min.min(baseline.max);
-        baseline.desired = baseline.desired.clamp(baseline.min, baseline.max);
+        self.rebase(change);
         self.held = seen;
+    }
+
+    /// Each size that someone else wrote becomes its own baseline, and the others make way.
+    fn rebase(&mut self, change: Resize) {
+        let ([min, desired, max], baseline) = (change.values, &mut self.baseline);
+        let at_least = min.max(desired).unwrap_or(0);
+        baseline.max = max.unwrap_or(baseline.max).max(at_least);
+        baseline.min = min.unwrap_or(baseline.min).min(desired.unwrap_or(baseline.max));
+        baseline.desired = desired.unwrap_or(baseline.desired).clamp(baseline.min, baseline.max);
+        for (as_of, value) in self.as_of.iter_mut().zip(change.values) {
+            *as_of = value.map_or(*as_of, |_| change.at);
+        }
     }
 }

@@ -25,7 +25,7 @@ mod zones;
 
 pub use census::{Census, Standing, State};
 pub use decide::decide;
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Resize};
 pub use pick::queue;
 pub use preflight::Blocker;
 pub use record::{Course, Doing, Ending, Order, Outcome, Progress, Request, Rollout, Scope, Taken, Verb};

@@ -119,7 +119,7 @@ impl Rollout {
         }
         self.follow(&fleet.target, now);
         if first_look {
-            self.ledger = Some(Ledger::new(fleet.sizes));
+            self.ledger = Some(Ledger::new(fleet.sizes, now));
             self.was_even = super::zones::is_even(fleet);
             self.open_roster(fleet, policy, now);
         }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Doing, Ending, Role, Rollout, Taken, Wait, Waiting};
+use super::{Course, Doing, Ending, Resize, Role, Rollout, Taken, Wait, Waiting};
 use crate::drain::Claim;
 use crate::fleet::{Fleet, InstanceId, Sizes};
 use crate::launch::Target;
@@ -145,6 +145,9 @@ impl Rollout {
 
     fn borrow(&mut self, action: &Action, fleet: &Fleet, now: Timestamp) {
         match action {
+            Action::Resize { from, to } => {
+                self.ledger.iter_mut().for_each(|ledger| ledger.note_own(Resize::between(*from, *to, now)));
+            }
             Action::Suspend(processes) => self.suspended.extend(processes.iter().cloned()),
             Action::Cordon(ids) => self.mark(ids, |known| known.cordoned = true),
             Action::Drain(ids, _) | Action::EnterStandby(ids) => {

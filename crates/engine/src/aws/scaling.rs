@@ -1,6 +1,7 @@
 //! Changing Auto Scaling groups.
 
 use changeover_core::fleet::{InstanceId, Sizes};
+use changeover_core::rollout::Resize;
 use changeover_core::time::seconds;
 
 use crate::{During, Engine, Result};
@@ -23,14 +24,12 @@ impl Engine {
 
     /// Writes only what changes, so that another's write to the other sizes stands.
     pub(crate) async fn resize(&self, group: &str, from: Sizes, to: Sizes) -> Result<()> {
-        let changed = |from: u32, to: u32| (from != to).then_some(to as i32);
+        let [min, desired, max] =
+            Resize::between(from, to, self.now()).values.map(|it| it.map(|size| size as i32));
         self.once(async || {
             let request =
                 self.clients.autoscaling_once().update_auto_scaling_group().auto_scaling_group_name(group);
-            let request = request
-                .set_min_size(changed(from.min, to.min))
-                .set_desired_capacity(changed(from.desired, to.desired))
-                .set_max_size(changed(from.max, to.max));
+            let request = request.set_min_size(min).set_desired_capacity(desired).set_max_size(max);
             request.send().await.during("UpdateAutoScalingGroup").map(drop)
         })
         .await

@@ -1,6 +1,6 @@
 //! What an operator can ask for. Each control only records intent, and the rollout does the rest.
 
-use changeover_core::rollout::{Course, Order, Outcome, Request, Rollout, Scope, Verb, Wait, quoted};
+use changeover_core::rollout::{Course, Order, Outcome, Request, Resize, Rollout, Scope, Verb, Wait, quoted};
 use changeover_core::watch::Watch;
 
 use super::Intent;
@@ -91,9 +91,7 @@ impl Engine {
             return Err(Error::Refused(format!("{name} has no rollout in progress")));
         };
         until_no_conflict(async || {
-            let mut slot = self.load::<Intent>(name).await?;
-            let own = slot.value.clone().filter(|intent| intent.rollout == rollout.id);
-            let mut intent = own.unwrap_or(Intent { rollout: rollout.id.clone(), orders: Vec::new() });
+            let (mut slot, mut intent) = self.intent_for(&rollout).await?;
             let mut expected = rollout.clone();
             expected.obey(&intent.orders, self.now());
             refusal(&expected, verb)
@@ -109,6 +107,28 @@ impl Engine {
         .await?;
         self.wake(name).await?;
         Ok(rollout)
+    }
+
+    /// The trail reports a call that set the group's sizes. Returns whether a rollout must hear of it.
+    pub async fn group_resized(&self, name: &str, call: Resize) -> Result<bool> {
+        let active = self.load::<Rollout>(name).await?.value.filter(Rollout::is_active);
+        let foreign =
+            |it: &Rollout| it.ledger.as_ref().is_some_and(|ledger| ledger.is_foreign(&call, self.now()));
+        let Some(rollout) = active.filter(foreign) else { return Ok(false) };
+        until_no_conflict(async || {
+            let (mut slot, mut intent) = self.intent_for(&rollout).await?;
+            intent.resizes.drain(..intent.resizes.len().saturating_sub(20));
+            intent.resizes.push(call);
+            self.save(&mut slot, &intent).await
+        })
+        .await?;
+        self.wake(name).await.map(|()| true)
+    }
+
+    pub(super) async fn intent_for(&self, rollout: &Rollout) -> Result<(Slot<Intent>, Intent)> {
+        let slot = self.load::<Intent>(&rollout.group).await?;
+        let own = slot.value.clone().filter(|intent| intent.rollout == rollout.id);
+        Ok((slot, own.unwrap_or(Intent { rollout: rollout.id.clone(), ..Intent::default() })))
     }
 
     async fn unlocked(&self, name: &str) -> Result<Slot<Rollout>> {

@@ -13,7 +13,7 @@ mod rollback;
 mod trials;
 mod wake;
 
-use changeover_core::rollout::{Order, Rollout};
+use changeover_core::rollout::{Order, Resize, Rollout};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,8 @@ pub struct Execution {
 pub struct Intent {
     pub rollout: String,
     pub orders: Vec<Order>,
+    /// The latest changes that they made to the group's sizes, as the trail reports them.
+    pub resizes: Vec<Resize>,
 }
 
 impl Record for Intent {

@@ -6,7 +6,7 @@ use changeover_core::rollout::{
 use changeover_core::time::{STALE, seconds};
 use tracing::{Span, field, instrument};
 
-use super::{Baton, Execution, Intent, Look, Observation, Turn};
+use super::{Baton, Execution, Look, Observation, Turn};
 use crate::aws::sets::is_set;
 use crate::store::{Slot, until_no_conflict};
 use crate::{Engine, Error, Result};
@@ -128,10 +128,10 @@ impl Engine {
         mut rollout: Rollout,
     ) -> Result<Baton> {
         baton.stamp = self.stamp(&rollout.group).await?;
-        if let Some(intent) =
-            self.load::<Intent>(&rollout.group).await?.value.filter(|it| it.rollout == rollout.id)
-        {
-            rollout.obey(&intent.orders, self.now());
+        let (_, intent) = self.intent_for(&rollout).await?;
+        rollout.obey(&intent.orders, self.now());
+        if let Some(ledger) = &mut rollout.ledger {
+            intent.resizes.iter().for_each(|call| ledger.hear(call));
         }
         let before = rollout.clone();
         let step = match Box::pin(self.think(&mut rollout)).await {
