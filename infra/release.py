@@ -62,7 +62,7 @@ def zipped(bootstrap: Path, architecture: str) -> bytes:
     entry.external_attr = 0o100755 << 16
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:
-        writer.writestr(entry, binary, zipfile.ZIP_DEFLATED)
+        writer.writestr(entry, binary, zipfile.ZIP_DEFLATED, compresslevel=9)
     return archive.getvalue()
 
 

@@ -16,7 +16,7 @@ pub use events::{Cue, cues};
 pub use failure::Failure;
 pub use logs::log_to;
 pub use resources::{custom_resource, removal};
-pub use runtime::{serve, serve_alone};
+pub use runtime::{serve, serve_alone, serve_answering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {

@@ -12,6 +12,7 @@ pub mod drain;
 mod error;
 mod hooks;
 mod notice;
+mod offline;
 mod probe;
 pub mod rollout;
 mod stack;
@@ -30,6 +31,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use announce::Announced;
 pub use error::{During, Error, Result, Unless};
 pub use hooks::HOOK;
+pub use offline::Offline;
 pub use probe::{Network, ProbeRequest, Tcp};
 pub use stack::Stack;
 
@@ -50,14 +52,14 @@ impl Engine {
             stack,
             clients: clients::Clients::new(config),
             network,
-            courier: Arc::new(deployment::Https),
+            courier: Arc::new(Offline),
             clock: config.time_source().unwrap_or_default(),
             sleeper: config.sleep_impl().unwrap_or_else(|| SharedAsyncSleep::new(TokioSleep::new())),
             definitions: Mutex::default(),
         }
     }
 
-    /// Has custom resources' answers delivered some other way than over the network.
+    /// Gives it a way to deliver custom resources' answers.
     pub fn with_courier(self, courier: Arc<dyn deployment::Courier>) -> Engine {
         Engine { courier, ..self }
     }

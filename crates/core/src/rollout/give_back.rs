@@ -2,12 +2,17 @@
 
 use std::cmp::Reverse;
 
+use jiff::SignedDuration;
+
 use super::zones::spread;
 use super::{Action, Census, Ending, Heading, Rest, Role, Standing, State, Step, Wait, quoted};
 use crate::cluster::HostStatus;
 use crate::fleet::{InstanceId, Phase};
 use crate::policy::Strategy;
 use crate::time::{STALE, passed, seconds};
+
+/// Auto Scaling may start a successor only once its predecessor has left the group.
+const LAUNCH_WITHIN: SignedDuration = seconds(180);
 
 struct Surplus {
     instances: Vec<InstanceId>,
@@ -156,7 +161,7 @@ impl Census<'_> {
             return None;
         }
         let just_terminated =
-            self.rollout.progress.last_change.is_some_and(|at| !passed(at, seconds(60), self.now));
+            self.rollout.progress.last_change.is_some_and(|at| !passed(at, LAUNCH_WITHIN, self.now));
         let worth_it = match gap {
             0 => !booting.is_empty() && self.surplus(extra, false).spread < if_now,
             _ => just_terminated && !self.fleet.suspended.contains("Launch"),

@@ -150,7 +150,7 @@ impl Cloud {
         while let Some(job) = self.agenda.first_entry().filter(|job| job.key().0 <= to) {
             match job.remove() {
                 Job::Scripted(action) => {
-                    self.referee.hear_script(&action, to);
+                    self.referee.hear_script(&self.fleet, &action);
                     self.act(&action);
                     self.referee.read_tags(&self.fleet);
                 }

@@ -122,8 +122,14 @@ impl Referee {
         &self.broken
     }
 
-    pub fn hear_script(&mut self, action: &Action, now: Moment) {
+    pub fn hear_script(&mut self, fleet: &Fleet, action: &Action) {
+        let now = fleet.now;
         match action {
+            Action::Resize { group, min, max, desired } => {
+                if let Some(id) = fleet.group_named(group) {
+                    self.groups[id.0].baseline.hear_write([*min, *desired, *max], now);
+                }
+            }
             Action::Run { command } => {
                 let words = command.split([' ', '=', ',']).filter(|word| !word.is_empty());
                 let words: Vec<String> = words.map(|word| word.trim_matches(['"', '\'']).into()).collect();

@@ -42,6 +42,18 @@ impl Baseline {
         }
     }
 
+    /// A write of the value that changeover holds changes nothing. Only the trail shows it, and that
+    /// can be lost, so the group may end at either value.
+    pub fn hear_write(&mut self, values: [Option<u32>; 3], now: Moment) {
+        let seen = fields(self.seen);
+        for field in
+            (MIN..=MAX).filter(|field| self.written.is_some() && values[*field] == Some(seen[*field]))
+        {
+            self.changes.push((now, self.wanted.clone()));
+            self.wanted[field].push(seen[field]);
+        }
+    }
+
     pub fn follow_others(&mut self, sizes: Sizes, now: Moment) {
         let (old, new) = (fields(std::mem::replace(&mut self.seen, sizes)), fields(sizes));
         if old == new {
