@@ -65,3 +65,10 @@ fn a_bad_file_exits_with_two_and_gets_its_line_and_cause() {
     assert_eq!(output.status.code(), Some(2));
     assert!(error.contains("line 3") && error.contains("desierd"), "{error}");
 }
+
+#[test]
+fn an_empty_file_is_no_passing_scenario() {
+    let output = simulate("", &[]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("no [[group]]"));
+}

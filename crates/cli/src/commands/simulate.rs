@@ -89,7 +89,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn read(path: &Path) -> anyhow::Result<Scenario> {
     let mut text = String::new();
     File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_string(&mut text)?;
-    Ok(Scenario::parse(&text)?)
+    let scenario = Scenario::parse(&text)?;
+    let is_empty = scenario.groups.is_empty() && scenario.nodes.is_empty();
+    anyhow::ensure!(!is_empty, "it has no [[group]] and no [[node]], so there is nothing to simulate");
+    Ok(scenario)
 }
 
 impl Args {
