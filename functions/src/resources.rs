@@ -4,15 +4,15 @@ use changeover_engine::Engine;
 use changeover_engine::deployment::Kind;
 use serde_json::{Value, from_value, json};
 
-use crate::Failure;
+use crate::{Failure, Handling};
 
-pub async fn custom_resource(engine: &Engine, event: Value) -> Result<Value, Failure> {
-    handle(Kind::Rollout, engine, event).await
+pub fn custom_resource(engine: &Engine, event: Value) -> Handling<'_> {
+    Box::pin(handle(Kind::Rollout, engine, event))
 }
 
 /// A function of its own, so that the right to wait for a rollout is no right to remove the hooks.
-pub async fn removal(engine: &Engine, event: Value) -> Result<Value, Failure> {
-    handle(Kind::Removal, engine, event).await
+pub fn removal(engine: &Engine, event: Value) -> Handling<'_> {
+    Box::pin(handle(Kind::Removal, engine, event))
 }
 
 async fn handle(kind: Kind, engine: &Engine, mut event: Value) -> Result<Value, Failure> {

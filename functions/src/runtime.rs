@@ -12,20 +12,20 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{Failure, log_to};
+use crate::{Handler, log_to};
 
 /// Builds the engine once, and hands it each event.
-pub fn serve(handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
+pub fn serve(handler: Handler) -> Result<(), Error> {
     run(engine_of_stack()?, handler)
 }
 
 /// For a function that sends CloudFormation a custom resource's answer.
-pub fn serve_answering(handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
+pub fn serve_answering(handler: Handler) -> Result<(), Error> {
     run(engine_of_stack()?.with_courier(Arc::new(Https)), handler)
 }
 
 /// For the probe, which uses no other part of the stack, and so can be deployed by itself.
-pub fn serve_alone(handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
+pub fn serve_alone(handler: Handler) -> Result<(), Error> {
     run(Engine::new(&config(), Stack::default(), Arc::new(Tcp)), handler)
 }
 
@@ -33,12 +33,12 @@ fn engine_of_stack() -> Result<Engine, Error> {
     Ok(Engine::new(&config(), Stack::from_env(variable)?, Arc::new(Offline)))
 }
 
-fn run(engine: Engine, handler: impl AsyncFn(&Engine, Value) -> Result<Value, Failure>) -> Result<(), Error> {
+fn run(engine: Engine, handler: Handler) -> Result<(), Error> {
     let _logging = log_to(std::io::stdout);
     let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| {
         let function = &context.env_config.function_name;
         let span = tracing::info_span!("invocation", function, request = context.request_id);
-        Box::pin(handler(&engine, payload).instrument(span))
+        handler(&engine, payload).instrument(span)
     };
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::launch::Target;
+use crate::launch::{Source, Target};
 use crate::policy::{Mode, Policy};
 use crate::rollout::{Outcome, Rollout};
 
@@ -35,6 +35,11 @@ impl Watch {
     pub fn new(arn: &str, target: &Target, last: Option<&Rollout>) -> Watch {
         let after = last.map(|rollout| rollout.id.clone());
         Watch { arn: arn.to_owned(), seen: target.clone(), rolling: false, cluster: None, after }
+    }
+
+    /// For a set that has not been seen. Tagging an instance with a type is itself the request to roll.
+    pub fn of_set(arn: &str, last: Option<&Rollout>) -> Watch {
+        Watch { rolling: true, ..Watch::new(arn, &Target::of(Source::Types([].into())), last) }
     }
 
     /// Brings the record up to date. `last` is the group's latest rollout, which has ended.

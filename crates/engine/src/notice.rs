@@ -1,7 +1,7 @@
 //! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
 
 use changeover_core::fleet::{InstanceId, Member, Phase};
-use changeover_core::launch::{Match, Source, Target};
+use changeover_core::launch::{Match, Target};
 use changeover_core::policy::{Mode, Policy};
 use changeover_core::rollout::{Request, Rollout, quoted};
 use changeover_core::watch::{Notice, Watch};
@@ -83,10 +83,7 @@ impl Engine {
     }
 
     async fn report_bad_tags(&self, group: &Group, policy: &Policy) -> Result<()> {
-        if policy.problems.is_empty() {
-            return Ok(());
-        }
-        let problems = policy.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+        let Some(problems) = policy.objection("\n") else { return Ok(()) };
         let text = format!(
             "{}: rollouts are blocked until its tags are mended. Draining goes on.\n{problems}",
             group.name
@@ -105,10 +102,7 @@ impl Engine {
         let last = rollout.value.as_ref();
         let mut watch = match slot.value.clone().filter(|watch| watch.arn == group.arn) {
             Some(watch) => watch,
-            // Tagging an instance with a type is itself the request, so it is no surprise.
-            None if group.is_set() => {
-                Watch { rolling: true, ..Watch::new(&group.arn, &Target::of(Source::Types([].into())), last) }
-            }
+            None if group.is_set() => Watch::of_set(&group.arn, last),
             None => Watch {
                 cluster: self.cluster_of(group, policy).await?,
                 ..Watch::new(&group.arn, &target, last)

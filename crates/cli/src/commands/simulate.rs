@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use changeover_sim::scenario::MAX_BYTES;
 use changeover_sim::timeline::{Entry, Event};
-use changeover_sim::{Server, Simulation};
+use changeover_sim::{Server, Simulation, Timing};
 
 use crate::simulation::forward::{LoopbackUrl, forward_to};
 use crate::simulation::logs::Logs;
@@ -50,6 +50,9 @@ pub struct Args {
     /// Simulated seconds to the real one, while serving [default: 1]
     #[arg(long, value_name = "X", requires = "serve", value_parser = simulation::parse_speed)]
     speed: Option<f64>,
+    /// Move the served clock only on `POST /advance/SECONDS`, whose reply holds the fleet's messages
+    #[arg(long, requires = "serve", conflicts_with_all = ["speed", "forward"])]
+    stepped: bool,
     /// Serve only the fleet, with no changeover in it
     #[arg(long, requires = "serve")]
     no_functions: bool,
@@ -97,7 +100,8 @@ fn read(path: &Path) -> anyhow::Result<Scenario> {
 
 impl Args {
     fn simulate(&self, scenario: &Scenario, seed: u64) -> anyhow::Result<(Outcome, Option<Recording>)> {
-        let options = Options { seed: Some(seed), outbox: self.forward.is_some(), ..Options::default() };
+        let outbox = self.stepped || self.forward.is_some();
+        let options = Options { seed: Some(seed), outbox, ..Options::default() };
         let mut simulation = match self.no_functions {
             true => Simulation::new(scenario, Arc::default(), options)?,
             false => simulation::start(scenario, options)?,
@@ -121,7 +125,8 @@ impl Args {
         let port = self.port.unwrap_or(0);
         let server = Server::bind(port).with_context(|| format!("cannot listen on port {port}"))?;
         writeln!(io::stdout(), "{}", server.url())?;
-        Ok(server.run(simulation, self.speed.unwrap_or(1.0), |simulation| {
+        let timing = if self.stepped { Timing::Stepped } else { Timing::Paced(self.speed.unwrap_or(1.0)) };
+        Ok(server.run(simulation, timing, |simulation| {
             if let Some(forward) = &forward {
                 simulation.take_outbox().into_iter().for_each(|message| _ = forward.send(message));
             }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use aws_config::identity::IdentityCache;
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
@@ -13,7 +13,7 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use changeover_engine::deployment::Courier;
 use changeover_engine::{Engine, Network};
-use changeover_functions::Function;
+use changeover_functions::{Handler, handler};
 use changeover_sim::api::REGION;
 use changeover_sim::time::Moment;
 use changeover_sim::{Code, Connection, Failure, Stack};
@@ -33,7 +33,7 @@ pub struct Handlers {
 
 struct Deployed {
     binary: String,
-    function: Function,
+    handler: Handler,
     engine: Engine,
 }
 
@@ -50,10 +50,10 @@ impl Handlers {
         };
         let deploy = |declared: &changeover_sim::stack::Function| {
             let binary = declared.binary.clone();
-            let function = binary.parse().map_err(|_| anyhow!("no handler is named {binary}"))?;
+            let handler = handler(&binary).with_context(|| format!("no handler is named {binary}"))?;
             let engine =
                 engine(std::slice::from_ref(declared)).with_context(|| format!("{binary} cannot start"))?;
-            anyhow::Ok(Rc::new(Deployed { binary, function, engine }))
+            anyhow::Ok(Rc::new(Deployed { binary, handler, engine }))
         };
         Ok(Self {
             functions: stack.functions.iter().map(deploy).collect::<Result<_, _>>()?,
@@ -68,7 +68,7 @@ impl Code for Handlers {
         let deployed = self.functions[function].clone();
         let span = tracing::info_span!("function", name = %deployed.binary);
         let handler = async move {
-            let reply = changeover_functions::handle(deployed.function, &deployed.engine, event).await;
+            let reply = (deployed.handler)(&deployed.engine, event).await;
             reply.map_err(|failure| Failure::new(failure.name(), failure.to_string()))
         };
         handler.instrument(span).boxed_local()

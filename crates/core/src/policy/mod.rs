@@ -124,6 +124,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// Every problem as one text, if there is any.
+    pub fn objection(&self, separator: &str) -> Option<String> {
+        let problems: Vec<String> = self.problems.iter().map(ToString::to_string).collect();
+        (!problems.is_empty()).then(|| problems.join(separator))
+    }
+
     /// Whether `ignore-tasks` names a task by its family or by its group, such as `service:logs`.
     pub fn ignores(&self, family: &str, group: &str) -> bool {
         self.ignore_tasks

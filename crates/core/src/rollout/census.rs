@@ -127,6 +127,11 @@ impl<'a> Census<'a> {
         }
     }
 
+    /// How many tasks a host runs when it has no other work.
+    pub(super) fn daemons(&self) -> u32 {
+        self.rollout.daemons.as_ref().map_or(0, |daemons| daemons.len() as u32)
+    }
+
     pub fn capacity(&self) -> u32 {
         self.units(|standing| standing.is_capacity())
     }

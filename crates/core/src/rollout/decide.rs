@@ -128,9 +128,8 @@ impl Census<'_> {
             let wait = Wait::Stalled { failure: failure.clone() };
             return Some(self.hold_processes().unwrap_or_else(|| self.wait_for_person(wait)));
         }
-        if !self.policy.problems.is_empty() {
-            let problems: Vec<String> = self.policy.problems.iter().map(ToString::to_string).collect();
-            return Some(self.wait_for_person(Wait::BadTags(problems.join(" "))));
+        if let Some(problems) = self.policy.objection(" ") {
+            return Some(self.wait_for_person(Wait::BadTags(problems)));
         }
         let rival = self.fleet.rival.clone()?;
         Some(

@@ -14,7 +14,7 @@ use crate::time::{passed, seconds};
 /// Those that do no work come first. Then the `changeover:order` tag counts, then the zone with the
 /// most outdated instances, the fewest tasks and the greatest age. One that answered "me last" is last.
 pub fn queue<'a>(census: &Census<'a>) -> Vec<Standing<'a>> {
-    let daemons = census.rollout.daemons.as_ref().map_or(0, |daemons| daemons.len() as u32);
+    let daemons = census.daemons();
     let rank = |standing: &Standing| {
         let last = matches!(standing.known.check, Some(Check::Passed { last: true, .. }));
         let empty = standing.host.is_some() && standing.tasks() <= daemons;

@@ -24,11 +24,10 @@ impl Census<'_> {
             standing.state == State::Taken
                 && standing.drain.is_none_or(|drain| self.unproved(drain).next().is_some())
         });
-        let daemons = self.rollout.daemons.as_ref().map_or(0, |daemons| daemons.len() as u32);
         if alone {
             // Only one can go, so only a few are worth reading in case the first does not fit.
             let (idle, busy): (Vec<_>, Vec<_>) =
-                chosen.into_iter().partition(|standing| standing.tasks() <= daemons);
+                chosen.into_iter().partition(|standing| standing.tasks() <= self.daemons());
             chosen = idle.into_iter().chain(busy.into_iter().take(if at_risk { 0 } else { 3 })).collect();
         }
         let unread = self.unread(cluster, &chosen);

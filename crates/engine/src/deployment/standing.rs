@@ -1,7 +1,7 @@
 //! Whether a group runs what it would launch now, and if not, whether it is going to.
 
 use changeover_core::fleet::{Member, Phase};
-use changeover_core::launch::{Match, Source, Target};
+use changeover_core::launch::{Match, Target};
 use changeover_core::policy::Mode;
 use changeover_core::rollout::{Outcome, Rollout, Urgency, Wait, Waiting, quoted};
 use changeover_core::time::passed;
@@ -83,10 +83,7 @@ impl Engine {
         }
         let watch = watch.filter(|watch| watch.arn == group.arn);
         let first_sight = || match group.is_set() {
-            // Tagging an instance with a type is itself the request.
-            true => {
-                Watch { rolling: true, ..Watch::new(&group.arn, &Target::of(Source::Types([].into())), last) }
-            }
+            true => Watch::of_set(&group.arn, last),
             false => Watch::new(&group.arn, target, last),
         };
         let notice = watch.unwrap_or_else(first_sight).notice(target, &policy, last);
@@ -127,12 +124,12 @@ impl Engine {
             );
             return Ok((State::Failed, sentence));
         }
-        let problems: Vec<String> = policy.problems.iter().map(ToString::to_string).collect();
+        let problems = policy.objection(" ").unwrap_or_default();
         let why = match policy.mode {
             None | Some(Mode::Off) => {
                 "changeover does not manage the group. Tag it changeover:mode=roll".into()
             }
-            _ if !problems.is_empty() => format!("its tags block rollouts. {} Mend them", problems.join(" ")),
+            _ if !problems.is_empty() => format!("its tags block rollouts. {problems} Mend them"),
             Some(Mode::Drain) => "changeover:mode=drain rolls only when asked. Ask for it".into(),
             Some(Mode::Roll) => "they predate changeover:mode=roll, were left by an earlier rollout, or AWS \
                                  moved their image. Ask for a rollout"

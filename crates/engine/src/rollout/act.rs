@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tracing::instrument;
 
 use super::{Baton, Execution};
+use crate::aws::groups::Group;
 use crate::store::until_no_conflict;
 use crate::{Engine, Error, Result, all_of, each};
 
@@ -75,8 +76,7 @@ impl Engine {
             return Ok(());
         }
         let name = &rollout.group;
-        let group =
-            self.group_without_members(name).await?.ok_or_else(|| Error::NoSuchGroup(name.clone()))?;
+        let group = self.group_of(rollout).await?;
         if rollout.ledger.as_ref().is_some_and(|ledger| ledger.held != group.sizes) {
             return Err(Error::Refused("someone else has just changed the group's sizes".into()));
         }
@@ -86,10 +86,14 @@ impl Engine {
         Ok(())
     }
 
+    async fn group_of(&self, rollout: &Rollout) -> Result<Group> {
+        self.group_without_members(&rollout.group)
+            .await?
+            .ok_or_else(|| Error::NoSuchGroup(rollout.group.clone()))
+    }
+
     async fn perform(&self, rollout: &Rollout, action: &Action) -> Result<()> {
         let name = &rollout.group;
-        let group =
-            async || self.group_without_members(name).await?.ok_or_else(|| Error::NoSuchGroup(name.clone()));
         match action {
             Action::Resize { from, to } => self.resize(name, *from, *to).await,
             Action::Suspend(processes) => self.suspend(name, processes).await,
@@ -97,11 +101,11 @@ impl Engine {
             Action::Cordon(ids) => self.cordon(rollout, ids, true).await,
             Action::Uncordon(ids) => self.cordon(rollout, ids, false).await,
             Action::Drain(ids, claim) => {
-                let group = group().await?;
+                let group = self.group_of(rollout).await?;
                 all_of(ids.iter().map(|id| self.claim(&group, id, *claim, &rollout.request.overrides))).await
             }
             Action::Undrain(ids) => {
-                let group = group().await?;
+                let group = self.group_of(rollout).await?;
                 all_of(ids.iter().map(|id| self.unclaim(&group, id))).await
             }
             Action::EnterStandby(ids) => self.enter_standby(name, ids).await,
@@ -111,7 +115,7 @@ impl Engine {
             Action::Stop(id) => self.stop_instance(id).await,
             Action::Retype(id, to) => self.set_instance_type(id, to).await,
             Action::Start(id) => self.start_instance(id).await,
-            Action::Repoint(target) => self.repoint(&group().await?, rollout, target).await,
+            Action::Repoint(target) => self.repoint(&self.group_of(rollout).await?, rollout, target).await,
         }
     }
 

@@ -23,10 +23,8 @@ impl Engine {
     ) -> Result<(Slot<Rollout>, Rollout)> {
         let name = &group.name;
         group.require_managed()?;
-        let problems: Vec<String> =
-            group.policy_with(&request.overrides).problems.iter().map(ToString::to_string).collect();
-        if !problems.is_empty() {
-            return Err(Error::Refused(problems.join("\n")));
+        if let Some(problems) = group.policy_with(&request.overrides).objection("\n") {
+            return Err(Error::Refused(problems));
         }
         if let Scope::Instances(ids) = &request.scope
             && let Some(stranger) = ids.iter().find(|id| group.members.iter().all(|member| member.id != **id))

@@ -50,9 +50,8 @@ impl Survey {
             )));
         }
         let policy = group.policy_with(&overrides);
-        if !policy.problems.is_empty() {
-            let problems: Vec<_> = policy.problems.iter().map(ToString::to_string).collect();
-            return Err(Error::Refused(problems.join("\n")));
+        if let Some(problems) = policy.objection("\n") {
+            return Err(Error::Refused(problems));
         }
         let target = engine.target(&group).await?;
         let cluster = match engine.cluster_of(&group, &policy).await? {
