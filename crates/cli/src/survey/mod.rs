@@ -5,7 +5,7 @@ pub mod obstacles;
 pub mod pace;
 
 use changeover_core::fleet::InstanceId;
-use changeover_core::rollout::{Census, Request, Rollout, Standing, State, track};
+use changeover_core::rollout::{Blocker, Census, Request, Rollout, Standing, State, track};
 use changeover_core::watch::Watch;
 use changeover_engine::aws::groups::Group;
 use changeover_engine::rollout::{Look, Observation, Past};
@@ -19,6 +19,7 @@ pub struct Survey {
     /// What the planner reasons from. It is never stored.
     pub rollout: Rollout,
     pub observation: Observation,
+    past_limit: Option<Blocker>,
     pub now: Timestamp,
 }
 
@@ -39,7 +40,7 @@ impl Survey {
         // It is not tracked: this look runs no checks, so it must not decide that an instance has booted.
         let observation = Box::pin(engine.observe(&group, &mut rollout, Look::ReadOnly)).await?;
         let now = engine.now().max(rollout.looked);
-        Ok(Survey { group, latest, rollout, observation, now })
+        Ok(Survey { group, latest, rollout, observation, past_limit: None, now })
     }
 
     async fn first_look(
@@ -55,7 +56,8 @@ impl Survey {
         let observation = engine.observe(&group, &mut rollout, Look::ReadOnly).await?;
         let now = engine.now().max(latest.as_ref().map_or(Timestamp::MIN, |latest| latest.looked));
         track(&mut rollout, &observation.fleet, &observation.policy, now);
-        Ok(Survey { group, latest, rollout, observation, now })
+        let past_limit = engine.past_limit(&group).await?;
+        Ok(Survey { group, latest, rollout, observation, past_limit, now })
     }
 
     pub fn census(&self) -> Census<'_> {

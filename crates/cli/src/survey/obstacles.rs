@@ -6,7 +6,7 @@ use changeover_core::cluster::Cluster;
 use changeover_core::fit::{Floor, Obstacle};
 use changeover_core::fleet::InstanceId;
 use changeover_core::policy::{Handling, Mode, Standalone, show_duration};
-use changeover_core::rollout::{Blocker, Census, MOST_INSTANCES, Standing, State, Wait, quoted};
+use changeover_core::rollout::{Blocker, Census, Standing, State, Wait, quoted};
 use changeover_engine::aws::groups::Group;
 use console::style;
 use serde::Serialize;
@@ -89,9 +89,7 @@ impl Survey {
         found.extend(problems.map(|it| {
             Finding::problem("tags", format!("The tag {}={:?} is refused.", it.key, it.value), &it.reason)
         }));
-        let size = self.group.members.len();
-        let too_large = (size > MOST_INSTANCES).then_some(Blocker::TooLarge(size));
-        let blockers = too_large.into_iter().chain(census.blockers());
+        let blockers = self.past_limit.clone().into_iter().chain(census.blockers());
         found.extend(
             blockers.map(|it| Finding::problem(check_of(&it), sentence(&it.to_string()), it.remedy())),
         );

@@ -171,9 +171,7 @@ impl Census<'_> {
             return Some(self.succeed());
         }
         Some(match self.blockers().into_iter().next() {
-            Some(blocker) if blocker.is_refusal() => {
-                Next::Halt(Outcome::Failed, format!("it was refused because {blocker}. {}", blocker.remedy()))
-            }
+            Some(blocker) if blocker.is_refusal() => Next::Halt(Outcome::Failed, blocker.refusal()),
             Some(blocker) => self.wait_for_person(Wait::Blocked(blocker)).into(),
             None => self.closed_window().map_or(Next::Begin, Next::Step),
         })

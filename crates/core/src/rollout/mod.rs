@@ -39,3 +39,7 @@ pub use wording::quoted;
 /// The most instances that a group may have. A rollout's record lists them all, and a DynamoDB item
 /// holds 400 KB.
 pub const MOST_INSTANCES: usize = 2_000;
+
+/// The most groups and sets that a stack may manage. The sweeper mends a rollout that has lost its
+/// execution, and must get round them all each minute.
+pub const MOST_GROUPS: usize = 500;

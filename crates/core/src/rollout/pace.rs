@@ -148,13 +148,15 @@ impl Census<'_> {
             return left(since + self.policy.warmup);
         }
         let age = standing.known.launched.map_or(SignedDuration::ZERO, |at| self.now.duration_since(at));
-        match self.rollout.shortest_boot {
+        let look = match self.rollout.shortest_boot {
             Some(shortest) if age < shortest => {
                 left(self.now + (shortest - age)).max(self.poll() - seconds(3))
             }
             Some(shortest) if age < shortest + seconds(10) => self.poll() - seconds(3),
             _ => (age / 30).clamp(self.poll(), seconds(30)),
-        }
+        };
+        // An instance that has yet to join its cluster must then start its daemons, so it is not nearly ready.
+        if self.daemons() > 0 && standing.host.is_none() { look.max(self.poll() * 2) } else { look }
     }
 
     /// Waits for one of `draining` to be released.

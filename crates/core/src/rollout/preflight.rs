@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Census, MOST_INSTANCES};
+use super::{Census, MOST_GROUPS, MOST_INSTANCES};
 use crate::fleet::Alarm;
 use crate::policy::{OnFailure, Strategy, show_duration};
 
@@ -19,6 +19,7 @@ pub enum Blocker {
     NoWayBack(String),
     TooSlow { waits: String, timeout: String },
     TooLarge(usize),
+    TooManyGroups(usize),
     CannotRetype(String),
 }
 
@@ -26,6 +27,10 @@ impl Blocker {
     /// Whether the rollout fails at once. Otherwise it waits, and starts when the cause is gone.
     pub fn is_refusal(&self) -> bool {
         !matches!(self, Blocker::NoGate | Blocker::Alarm(_))
+    }
+
+    pub fn refusal(&self) -> String {
+        format!("it was refused because {self}. {}", self.remedy())
     }
 
     pub fn remedy(&self) -> &'static str {
@@ -41,6 +46,7 @@ impl Blocker {
             Blocker::TooSlow { .. } => "Raise changeover:timeout, or shorten the pause or the bake.",
             Blocker::CannotRetype(_) => "Mend that, or take the instance out of the set.",
             Blocker::TooLarge(_) => "Split the group.",
+            Blocker::TooManyGroups(_) => "Tag some of them changeover:mode=off.",
         }
     }
 }
@@ -59,6 +65,9 @@ impl fmt::Display for Blocker {
             Blocker::NoWayBack(why) => write!(f, "a rollback could not work: {why}"),
             Blocker::TooSlow { waits, timeout } => {
                 write!(f, "its pauses and bakes alone take {waits}, and changeover:timeout is {timeout}")
+            }
+            Blocker::TooManyGroups(count) => {
+                write!(f, "changeover manages {count} groups and sets, and the limit is {MOST_GROUPS}")
             }
             Blocker::TooLarge(count) => {
                 write!(f, "the group has {count} instances, and the limit is {MOST_INSTANCES}")

@@ -4,6 +4,7 @@ mod act;
 mod checks;
 mod control;
 mod gates;
+mod limits;
 mod lock;
 mod observe;
 mod plan;

@@ -1,7 +1,7 @@
 //! The state machine's Plan task: observe, decide, record.
 
 use changeover_core::rollout::{
-    Action, Blocker, Census, Ending, Heading, MOST_INSTANCES, Outcome, Request, Rest, Rollout, Step, Wait,
+    Action, Census, Ending, Heading, Outcome, Request, Rest, Rollout, Step, Wait,
 };
 use changeover_core::time::{STALE, seconds};
 use tracing::{Span, field, instrument};
@@ -171,13 +171,10 @@ impl Engine {
         if let Some(ending) = rollout.ending().filter(|_| rollout.ledger.is_none()).cloned() {
             return Ok(self.end_at_once(rollout, ending.outcome, ending.reason));
         }
-        if rollout.ledger.is_none() && group.members.len() > MOST_INSTANCES {
-            let blocker = Blocker::TooLarge(group.members.len());
-            return Ok(self.end_at_once(
-                rollout,
-                Outcome::Failed,
-                format!("it was refused because {blocker}"),
-            ));
+        if rollout.ledger.is_none()
+            && let Some(blocker) = self.past_limit(&group).await?
+        {
+            return Ok(self.end_at_once(rollout, Outcome::Failed, blocker.refusal()));
         }
         let mut observation = self.observe(&group, rollout, Look::Thorough).await?;
         let step = self.next_step(rollout, &mut observation).await?;
@@ -191,7 +188,8 @@ impl Engine {
 
     fn end_at_once(&self, rollout: &mut Rollout, outcome: Outcome, reason: String) -> Step {
         let ending = Ending { outcome, reason };
-        rollout.status = format!("{}: the rollout ended because {}.", rollout.group, ending.reason);
+        rollout.status =
+            format!("{}: the rollout ended because {}.", rollout.group, ending.reason.trim_end_matches('.'));
         rollout.finish(ending.clone(), self.now());
         Step::Finish(ending)
     }
