@@ -49,7 +49,7 @@ def test_a_reply_fits_the_model(world, service, operation):
 @pytest.fixture(scope="module")
 def throttling(tmp_path_factory):
     scenario = tmp_path_factory.mktemp("throttling") / "scenario.toml"
-    scenario.write_text("[faults]\nthrottle = 1.0\n")
+    scenario.write_text('group = [{ name = "web", desired = 1 }]\nfaults = { throttle = 1.0 }\n')
     with simulator(scenario, "--speed", "20", "--no-functions") as url:
         yield url
 

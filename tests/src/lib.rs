@@ -1,5 +1,7 @@
 //! What the end-to-end tests share.
 
+pub mod generate;
+
 use std::path::{Path, PathBuf};
 
 pub use changeover::simulation::{Injection, Options, Outcome, Scenario};

@@ -7,7 +7,6 @@
 pub mod api;
 pub mod expect;
 pub mod fleet;
-pub mod generate;
 mod platform;
 mod run;
 pub mod scenario;
@@ -18,6 +17,6 @@ pub mod wire;
 
 pub use platform::states::Progress;
 pub use platform::{Failure, Injection, Reply};
-pub use run::{Code, Connection, Frame, Options, Outcome, Pace, Server, Simulation};
+pub use run::{Code, Connection, Frame, Options, Outcome, Pace, Server, Simulation, Timing};
 pub use scenario::{Scenario, ScenarioError};
 pub use stack::Stack;

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use changeover_sim::generate;
-use changeover_tests::{Options, Scenario, complaint, in_parallel};
+use changeover_tests::{Options, Scenario, complaint, generate, in_parallel};
 use clap::Parser;
 use toml::{Table, Value};
 

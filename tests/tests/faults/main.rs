@@ -1,13 +1,13 @@
 //! changeover keeps its promises whatever fails.
 
 mod crashes;
+mod limits;
 mod records;
 mod referee;
 
 use std::path::Path;
 
-use changeover_sim::generate;
-use changeover_tests::{Options, complaint, files, in_parallel, run, scenario};
+use changeover_tests::{Options, complaint, files, generate, in_parallel, run, scenario};
 
 fn assert_no_complaints(complaints: Vec<Option<String>>) {
     let complaints: Vec<String> = complaints.into_iter().flatten().collect();
@@ -19,6 +19,11 @@ fn assert_no_complaints(complaints: Vec<Option<String>>) {
 fn a_hundred_generated_scenarios_keep_every_promise_and_settle() {
     let seeds: Vec<u64> = (1..=100).collect();
     assert_no_complaints(in_parallel(&seeds, |seed| complaint(&run(&generate::scenario(*seed)))));
+}
+
+#[test]
+fn every_generated_scenario_is_valid() {
+    (1..=2000).for_each(|seed| drop(scenario(&generate::scenario(seed))));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use changeover_sim::{Code, Connection, Failure, Simulation};
 use changeover_tests::{Options, scenario};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const FLEET: &str = r#"
 until = "20m"
@@ -29,12 +29,12 @@ on = "web/1"
 runs = "forever"
 "#;
 
-/// Its functions do nothing, and each command line is a call to Auto Scaling.
-struct Careless(Connection);
+/// Its functions do nothing but give this reply, and each command line is a call to Auto Scaling.
+struct Careless(Connection, Value);
 
 impl Code for Careless {
     fn invoke(&self, _: usize, _: Value) -> LocalBoxFuture<'static, Result<Value, Failure>> {
-        async { Ok(Value::Null) }.boxed_local()
+        std::future::ready(Ok(self.1.clone())).boxed_local()
     }
 
     fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
@@ -59,11 +59,17 @@ impl Code for Careless {
 const SECONDS: [u32; 3] = [100, 230, 290];
 
 fn broken_by(events: &[&str]) -> Vec<String> {
+    broken_in(FLEET, events, "Idle")
+}
+
+/// Each execution goes to the state `step`, time after time.
+fn broken_in(fleet: &str, events: &[&str], step: &str) -> Vec<String> {
     let event = |(at, event)| format!("[[event]]\nat = '{at}s'\n{event}\n");
-    let text = FLEET.to_owned() + &SECONDS.iter().zip(events).map(event).collect::<String>();
+    let text = fleet.to_owned() + &SECONDS.iter().zip(events).map(event).collect::<String>();
     let stack = changeover::simulation::stack();
     let mut simulation = Simulation::new(&scenario(&text), stack, Options::default()).unwrap();
-    simulation.deploy(Careless(simulation.connection()));
+    let reply = json!({ "group": "web", "step": step, "status": "all is well", "seconds": 60 });
+    simulation.deploy(Careless(simulation.connection(), reply));
     let outcome = simulation.run();
     let broken: Vec<String> = serde_json::from_value(outcome.result["broken"].clone()).unwrap();
     assert_eq!(outcome.misses.is_empty(), broken.is_empty());
@@ -78,6 +84,11 @@ fn call(action: &str, group: &str, parameters: &str) -> String {
 fn assert_breaks(events: &[&str], promise: &str, words: &str) {
     let broken = broken_by(events);
     assert!(broken.iter().any(|line| line.starts_with(promise) && line.contains(words)), "{broken:?}");
+}
+
+#[track_caller]
+fn assert_only(broken: &[String], promise: &str) {
+    assert!(matches!(broken, [only] if only.starts_with(promise)), "{broken:?}");
 }
 
 const END_BUSY_INSTANCE: &str = "do = 'terminate'\ninstance = 'web/1'";
@@ -119,6 +130,26 @@ fn undoing_the_owners_change_breaks_the_sixth() {
     );
 }
 
+const START: &str = "do = 'start-execution'\ngroup = 'web'";
+
+#[test]
+fn two_executions_at_once_break_the_seventh() {
+    assert_eq!(broken_in(FLEET, &[START], "Replace"), [""; 0]);
+    assert_only(&broken_in(FLEET, &[START, START], "Replace"), "P7");
+}
+
+#[test]
+fn success_with_an_outdated_instance_breaks_the_ninth() {
+    assert_eq!(broken_in(FLEET, &[START], "Succeeded"), [""; 0]);
+    assert_only(&broken_in(FLEET, &["do = 'update-launch'\ngroup = 'web'", START], "Succeeded"), "P9");
+}
+
+#[test]
+fn a_silent_wait_after_the_faults_breaks_convergence() {
+    let fleet = FLEET.replace("until = \"20m\"", "until = '2h'\nfaults = { until = '1m' }");
+    assert_only(&broken_in(&fleet, &[START], "Replace"), "Convergence");
+}
+
 #[test]
 fn touching_an_untagged_group_breaks_the_eighth() {
     assert_breaks(&[&call("UpdateAutoScalingGroup", "other", "MaxSize=2")], "P8", "other");
@@ -130,5 +161,5 @@ fn what_others_do_is_not_held_against_it() {
     let grow = "do = 'resize'\ngroup = 'web'\ndesired = 5";
     let broken = broken_by(&[power_off, grow]);
     // The dead machine still passes through the hook, which this tool never answers.
-    assert!(matches!(&broken[..], [only] if only.starts_with("P2")), "{broken:?}");
+    assert_only(&broken, "P2");
 }

@@ -180,7 +180,7 @@ impl Fleet {
         };
         self.measure_drain(id);
         let actions = &mut self.instances[id].actions;
-        let Action { hook: Hook { name: hook, .. }, measured, .. } = actions.remove(index);
+        let Action { hook: Hook { name: hook, .. }, measured, began, .. } = actions.remove(index);
         let (result, kind) = match ending {
             Ending::Completed(result) => (result, Kind::HookCompleted { hook }),
             Ending::TimedOut(result) => (result, Kind::HookTimedOut { hook }),
@@ -192,6 +192,7 @@ impl Fleet {
         let is_last = actions.is_empty();
         if measured {
             self.tally.observe_ending(ending);
+            self.measure_release(id, began);
         }
         self.note_instance(id, kind);
         if is_last {

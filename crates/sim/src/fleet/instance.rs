@@ -12,7 +12,7 @@ use super::host::Room;
 use super::launch::Origin;
 use super::{ClusterId, Due, Fleet, GroupId, HostId, InstanceId, Kind, SIGNAL_TAG, arn};
 use crate::scenario::{Flaw, Node, Period, Tags, Trait};
-use crate::time::{MINUTE, Moment, SECOND};
+use crate::time::{MINUTE, Moment, SECOND, seconds};
 
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 1, 0, 1).to_bits();
 const TIME_TO_STOP: u64 = 30 * SECOND;
@@ -285,6 +285,9 @@ impl Fleet {
         instance.starts += 1;
         instance.machine.change(self.now).launched = self.now.timestamp();
         let (start, boot) = (instance.starts, self.random.draw(instance.boot_time));
+        if let Some(group) = instance.group {
+            self.groups[group].tally.boot_seconds.push(seconds(boot));
+        }
         self.set_power(id, Power::Pending);
         for (delay, step) in
             [(boot / 6, BootStep::Running), (boot / 3, BootStep::Up), (boot, BootStep::Booted)]

@@ -27,6 +27,7 @@ pub(super) struct Tally {
     timed_out: u32,
     longest_drain: u64,
     worst_lag: u64,
+    release_seconds: Vec<f64>,
 }
 
 impl Tally {
@@ -50,6 +51,8 @@ impl Tally {
 #[derive(Default)]
 pub(super) struct GroupTally {
     pub launched: u32,
+    /// In the order that the boots began.
+    pub boot_seconds: Vec<f64>,
     /// Names, in the order that they powered off.
     pub terminated: Vec<String>,
     pub first_update: Option<Moment>,
@@ -97,6 +100,14 @@ impl Fleet {
         self.tally.worst_lag = self.tally.worst_lag.max(lag);
     }
 
+    /// Times a release from the end of the last task, if that came while the hook held the instance.
+    pub(super) fn measure_release(&mut self, id: InstanceId, held_since: Moment) {
+        let host = self.instances[id].host.map(|host| &self.hosts[host]);
+        if let Some(host) = host.filter(|host| host.live.is_empty() && host.empty_since > held_since) {
+            self.tally.release_seconds.push(seconds(self.now.since(host.empty_since)));
+        }
+    }
+
     fn drain_so_far(&self, instance: &Instance) -> (u64, u64) {
         let Some(action) = instance.actions.iter().find(|action| action.measured) else { return (0, 0) };
         let length = self.now.since(action.began);
@@ -138,6 +149,7 @@ impl Fleet {
             "timed_out": tally.timed_out,
             "longest_seconds": seconds(longest),
             "worst_lag_seconds": seconds(lag),
+            "release_seconds": tally.release_seconds,
         });
         let parts = [
             ("groups", groups.into()),
@@ -220,6 +232,7 @@ fn summary(group: &Group) -> Value {
         "zones": group.zones(),
         "hooks": group.hooks.iter().map(|hook| &hook.name).collect::<Vec<_>>(),
         "launched": tally.launched,
+        "boot_seconds": tally.boot_seconds,
         "terminated": tally.terminated.len(),
         "terminated_order": tally.terminated,
         "lowest_serving": tally.lowest_serving,

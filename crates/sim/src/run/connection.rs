@@ -30,11 +30,21 @@ pub struct Connection {
     cloud: Arc<Mutex<Cloud>>,
     pub(super) clock: Arc<Clock>,
     patience: Duration,
+    call_time: Duration,
 }
 
 impl Connection {
     pub(super) fn new(cloud: Cloud) -> Self {
-        Self { cloud: Arc::new(Mutex::new(cloud)), clock: Clock::new(), patience: DEFAULT_PATIENCE }
+        Self {
+            cloud: Arc::new(Mutex::new(cloud)),
+            clock: Clock::new(),
+            patience: DEFAULT_PATIENCE,
+            call_time: CALL_TIME,
+        }
+    }
+
+    pub(super) fn with_call_time(self, call_time: Duration) -> Self {
+        Self { call_time, ..self }
     }
 
     pub(super) fn cloud(&self) -> MutexGuard<'_, Cloud> {
@@ -51,7 +61,7 @@ impl Connection {
             Ok(call) => call,
             Err(refusal) => return Some(*refusal),
         };
-        self.clock.sleep(CALL_TIME / 2).await;
+        self.clock.sleep(self.call_time / 2).await;
         let fate = self.cloud().call(&call);
         let outcome = match fate {
             Fate::Answered(outcome) => outcome,
@@ -62,7 +72,7 @@ impl Connection {
             // An error would let the handler clean up. It is dropped where it stands instead.
             Fate::CallerDied => std::future::pending().await,
         };
-        self.clock.sleep(CALL_TIME / 2).await;
+        self.clock.sleep(self.call_time / 2).await;
         Some(call.encode(&outcome))
     }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub use self::clock::Pace;
 pub use self::connection::Connection;
-pub use self::server::Server;
+pub use self::server::{Server, Timing};
 use self::tasks::Tasks;
 use crate::api::{ApiError, Service};
 use crate::expect::{Miss, judge};
@@ -192,6 +192,8 @@ impl Simulation {
         self.give_turns();
         while let Some(alarm) = self.connection.clock.next_alarm().filter(|alarm| *alarm < 0) {
             self.connection.clock.advance(alarm);
+            // They refill by the fleet's clock, which has not started.
+            self.connection.cloud().fleet.refill_rate_limits();
             self.give_turns();
         }
         self.connection.cloud().begin(&self.scenario, &self.options);

@@ -1,26 +1,39 @@
-//! Offers the simulated cloud on a loopback port, on a clock that keeps pace with the real one.
+//! Offers the simulated cloud on a loopback port.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use http::{HeaderMap, StatusCode, Uri};
 use jiff::fmt::rfc2822::DateTimePrinter;
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{Pace, Simulation};
-use crate::platform::Caller;
-use crate::{time, wire};
+use crate::platform::{CALL_TIME, Caller};
+use crate::time::{self, Moment, SECOND};
+use crate::wire;
+
+/// What moves the simulated clock.
+#[derive(Debug, Clone, Copy)]
+pub enum Timing {
+    /// The real clock, at this many simulated seconds to the real one.
+    Paced(f64),
+    /// `POST /advance/SECONDS` and nothing else, so a caller's own speed does not count.
+    Stepped,
+}
 
 enum Message {
     Call(Box<wire::Request>, oneshot::Sender<wire::Response>),
-    Result(oneshot::Sender<String>),
+    Result(oneshot::Sender<Value>),
+    Advance(Moment, oneshot::Sender<Value>),
     Stop,
 }
 
@@ -46,7 +59,11 @@ impl Server {
             stop_on_signals(&sender)?;
             tokio::net::TcpListener::from_std(listener)?
         };
-        let routes = Router::new().route("/result", get(result)).fallback(call).with_state(sender);
+        let routes = Router::new()
+            .route("/result", get(result))
+            .route("/advance/{seconds}", post(advance))
+            .fallback(call)
+            .with_state(sender);
         let listening = thread::spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
@@ -62,26 +79,38 @@ impl Server {
         format!("http://{}", self.address)
     }
 
-    /// Runs until a signal comes or the scenario's `until` passes. `observe` gets a look after each step.
+    /// Runs until a signal comes, or a paced clock passes the scenario's `until`. `observe` gets a look
+    /// after each step.
     pub fn run(
         self,
         simulation: &mut Simulation,
-        speed: f64,
+        timing: Timing,
         mut observe: impl FnMut(&mut Simulation),
     ) -> io::Result<()> {
         // Functions that run elsewhere compare the fleet's launch times with their own clock.
-        if simulation.code.is_none() {
+        if simulation.code.is_none() || matches!(timing, Timing::Stepped) {
             time::start_now();
         }
         simulation.begin();
-        let pace = Pace::new(speed);
-        while simulation.now() < simulation.until {
-            let message = self.inbox.recv_timeout(pace.until(simulation.next_due())).ok();
-            // One step at a time, so that callers and signals are heard even if the pace is too fast to keep.
-            simulation.step(pace.now());
+        let (pace, call_time) = match timing {
+            Timing::Paced(speed) => (Some(Pace::new(speed)), CALL_TIME),
+            Timing::Stepped => (None, Duration::ZERO),
+        };
+        while pace.is_none() || simulation.now() < simulation.until {
+            let message = match pace {
+                Some(pace) => {
+                    let message = self.inbox.recv_timeout(pace.until(simulation.next_due())).ok();
+                    // One step at a time, so that callers and signals are heard even if the pace is too fast to keep.
+                    simulation.step(pace.now());
+                    message
+                }
+                None => self.inbox.recv().ok(),
+            };
             match message {
-                Some(Message::Call(request, reply)) => simulation.answer(*request, reply),
-                Some(Message::Result(reply)) => _ = reply.send(simulation.result().to_string()),
+                Some(Message::Call(request, reply)) => simulation.answer(*request, call_time, reply),
+                Some(Message::Result(reply)) => _ = reply.send(simulation.result()),
+                Some(Message::Advance(to, reply)) if pace.is_none() => _ = reply.send(simulation.advance(to)),
+                Some(Message::Advance(..)) => {}
                 Some(Message::Stop) => break,
                 None => {}
             }
@@ -93,8 +122,23 @@ impl Server {
 }
 
 impl Simulation {
-    fn answer(&mut self, request: wire::Request, reply: oneshot::Sender<wire::Response>) {
-        let connection = self.connection();
+    /// Stops early when the fleet has sent something, since the caller may want to act on it.
+    fn advance(&mut self, to: Moment) -> Value {
+        let mut messages = self.take_outbox();
+        while messages.is_empty() && self.now() < to.min(self.until) {
+            self.step(to);
+            messages = self.take_outbox();
+        }
+        json!({ "seconds": time::seconds(self.now().0), "over": self.is_over(), "messages": messages })
+    }
+
+    fn answer(
+        &mut self,
+        request: wire::Request,
+        call_time: Duration,
+        reply: oneshot::Sender<wire::Response>,
+    ) {
+        let connection = self.connection().with_call_time(call_time);
         let caller = Caller::Outside(connection.cloud().next_serial());
         self.tasks.spawn(caller, async move {
             if let Some(mut response) = connection.send(&request).await {
@@ -139,9 +183,21 @@ async fn call(State(sender): State<Sender<Message>>, uri: Uri, headers: HeaderMa
         .map_or_else(|_| StatusCode::GATEWAY_TIMEOUT.into_response(), |response| response.map(Body::from))
 }
 
-async fn result(State(sender): State<Sender<Message>>) -> Result<impl IntoResponse, StatusCode> {
+async fn result(State(sender): State<Sender<Message>>) -> Response {
+    ask(&sender, Message::Result).await.unwrap_or_else(|| StatusCode::SERVICE_UNAVAILABLE.into_response())
+}
+
+async fn advance(State(sender): State<Sender<Message>>, Path(seconds): Path<f64>) -> Response {
+    let to = Moment((seconds * SECOND as f64).round() as u64);
+    let refusal = (StatusCode::CONFLICT, "Only a simulator served with --stepped can be advanced.");
+    ask(&sender, |reply| Message::Advance(to, reply)).await.unwrap_or_else(|| refusal.into_response())
+}
+
+async fn ask(
+    sender: &Sender<Message>,
+    message: impl FnOnce(oneshot::Sender<Value>) -> Message,
+) -> Option<Response> {
     let (reply, replied) = oneshot::channel();
-    _ = sender.send(Message::Result(reply));
-    let json = replied.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    Ok(([("content-type", "application/json")], json))
+    _ = sender.send(message(reply));
+    Some(([("content-type", "application/json")], replied.await.ok()?.to_string()).into_response())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Reply;
+use super::{Paging, Reply, at_most, listing, selects};
 use crate::api::{ApiError, Input};
 use crate::fleet::group::Group;
 use crate::fleet::instance::{BootStep, Instance, Registration};
@@ -23,6 +23,10 @@ enum Health {
     Stopped,
     Draining,
     NotRegistered,
+}
+
+fn no_target_group(arn: &str) -> ApiError {
+    ApiError::new("TargetGroupNotFound", format!("Target groups '{arn}' not found"))
 }
 
 impl Fleet {
@@ -53,8 +57,7 @@ impl Fleet {
         let is_named = |group: &Group| {
             group.spec.balancer == Some(Balancer::TargetGroup) && group.target_group_arn() == arn
         };
-        let missing = || ApiError::new("TargetGroupNotFound", format!("Target groups '{arn}' not found"));
-        self.groups.iter().position(is_named).map(GroupId).ok_or_else(missing)
+        self.groups.iter().position(is_named).map(GroupId).ok_or_else(|| no_target_group(arn))
     }
 
     /// The instances that a call names. One that is unknown or terminated fails it with `code`.
@@ -102,6 +105,24 @@ impl Fleet {
             json!({ "InstanceId": instance.id, "State": state, "ReasonCode": reason, "Description": description })
         });
         Ok(json!({ "InstanceStates": states.collect::<Value>() }))
+    }
+
+    pub(super) fn describe_target_groups(&self, input: &Input) -> Reply {
+        let attached = self.groups.iter().filter(|it| it.spec.balancer == Some(Balancer::TargetGroup));
+        let all: Vec<String> = attached
+            .map(Group::target_group_arn)
+            .chain(self.services.iter().filter_map(Service::target_group_arn))
+            .collect();
+        let wanted = at_most(input, "TargetGroupArns", 20)?;
+        if let Some(arn) = wanted.iter().find(|arn| !all.iter().any(|it| it == *arn)) {
+            return Err(no_target_group(arn));
+        }
+        let chosen = all.iter().enumerate().filter(|(_, arn)| selects(&wanted, arn));
+        let (page, marker) =
+            Paging { token: "Marker", size: "PageSize", usual: 400, most: 400 }.page(input, chosen)?;
+        let describe =
+            |arn: &String| json!({ "TargetGroupArn": arn, "TargetGroupName": arn.split('/').nth(1) });
+        Ok(listing("TargetGroups", page.into_iter().map(describe), "NextMarker", marker))
     }
 
     pub(super) fn describe_target_health(&self, input: &Input) -> Reply {

@@ -11,6 +11,8 @@ use crate::fleet::{Fleet, GroupId, arn, without_nulls, zone_name};
 use crate::scenario::Balancer;
 use crate::time::SECOND;
 
+pub(super) const DEFAULT_COOLDOWN: u32 = 300;
+
 impl Fleet {
     pub(super) fn required_group(&self, input: &Input) -> Result<GroupId, ApiError> {
         self.existing_group(input, input.required_str("AutoScalingGroupName")?)
@@ -66,7 +68,7 @@ impl Fleet {
             "MinSize": group.sizes.min,
             "MaxSize": group.sizes.max,
             "DesiredCapacity": group.sizes.desired,
-            "DefaultCooldown": 300,
+            "DefaultCooldown": DEFAULT_COOLDOWN,
             "AvailabilityZones": (0..group.zones().len()).map(zone_name).collect::<Value>(),
             "VPCZoneIdentifier": (0..group.zones().len()).map(subnet).collect::<Vec<_>>().join(","),
             "LoadBalancerNames": attached(Balancer::Classic, spec.name.clone()),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::group_reads::DEFAULT_COOLDOWN;
 use super::{Reply, one_to};
 use crate::api::{ApiError, Input, Service};
 use crate::fleet::group::{Sizes, Tag};
@@ -12,6 +13,7 @@ use crate::fleet::launch::{Override, Reference, Source};
 use crate::fleet::scaling::Cause;
 use crate::fleet::{Fleet, GroupId, InstanceId, Kind};
 use crate::scenario::{MAX_INSTANCES, Process};
+use crate::time::SECOND;
 
 fn invalid(message: impl Into<String>) -> ApiError {
     ApiError::invalid(Service::AutoScaling, message)
@@ -71,6 +73,28 @@ impl Fleet {
             size(input, "DesiredCapacity")?,
             size(input, "MaxSize")?,
         )?;
+        let unchangeable = [
+            (
+                "HealthCheckType",
+                input.str("HealthCheckType").is_some_and(|it| json!(it) != json!(group.spec.health_check)),
+            ),
+            (
+                "HealthCheckGracePeriod",
+                size(input, "HealthCheckGracePeriod")?
+                    .is_some_and(|it| u64::from(it) * SECOND != group.spec.grace.longest()),
+            ),
+            ("DefaultCooldown", size(input, "DefaultCooldown")?.is_some_and(|it| it != DEFAULT_COOLDOWN)),
+            (
+                "TerminationPolicies",
+                input
+                    .list("TerminationPolicies")
+                    .iter()
+                    .any(|it| json!(it) != json!(group.spec.termination_policy)),
+            ),
+        ];
+        if let Some((name, _)) = unchangeable.iter().find(|(_, differs)| *differs) {
+            return Err(ApiError::not_modelled(format_args!("a change of {name}")));
+        }
         let source = self.read_source(input, &group.source)?;
         if source.is_some() && group.replacement.as_ref().is_some_and(|refresh| refresh.source.is_some()) {
             return Err(invalid(
@@ -161,6 +185,13 @@ impl Fleet {
         input.ignore(&["HonorCooldown"]);
         input.finish()?;
         self.resize(id, sizes);
+        Ok(json!({}))
+    }
+
+    /// No simulated group collects metrics, so there is none to turn off.
+    pub(super) fn disable_metrics(&self, input: &Input) -> Reply {
+        self.required_group(input)?;
+        input.ignore(&["Metrics"]);
         Ok(json!({}))
     }
 

@@ -67,6 +67,10 @@ impl Refusals {
 }
 
 impl Fleet {
+    pub(crate) fn refill_rate_limits(&mut self) {
+        self.refusals.buckets.clear();
+    }
+
     /// Answers one API call. An eventually consistent read shows the state of `staleness_ms` ago.
     pub fn call(&mut self, service: Service, operation: &str, input: &Value, staleness_ms: u64) -> Reply {
         if let Some(error) = self.refusals.failure(operation, self.now).filter(|error| error.code != MISSING)
@@ -105,6 +109,7 @@ impl Fleet {
             (AutoScaling, "UpdateAutoScalingGroup") => self.update_group(input),
             (AutoScaling, "SetDesiredCapacity") => self.set_desired_capacity(input),
             (AutoScaling, "TerminateInstanceInAutoScalingGroup") => self.terminate_members(input),
+            (AutoScaling, "DisableMetricsCollection") => self.disable_metrics(input),
             (AutoScaling, "SuspendProcesses") => self.set_processes(input, true),
             (AutoScaling, "ResumeProcesses") => self.set_processes(input, false),
             (AutoScaling, "SetInstanceProtection") => self.set_protection(input),
@@ -144,6 +149,7 @@ impl Fleet {
             (Elb, "DeregisterInstancesFromLoadBalancer") => self.register_instances(input, false),
             (Elb, "DescribeLoadBalancerAttributes") => self.describe_classic_attributes(input),
             (ElbV2, "DescribeTargetGroupAttributes") => self.describe_target_group_attributes(input),
+            (ElbV2, "DescribeTargetGroups") => self.describe_target_groups(input),
             (ElbV2, "DescribeTargetHealth") => self.describe_target_health(input),
             (ElbV2, "RegisterTargets") => self.register_targets(input, true),
             (ElbV2, "DeregisterTargets") => self.register_targets(input, false),

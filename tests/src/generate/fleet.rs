@@ -8,7 +8,10 @@ type Tags = Vec<(&'static str, &'static str)>;
 #[derive(Default)]
 pub(super) struct Web {
     pub desired: u32,
+    /// Fewer than `desired` if they are weighted.
+    pub instances: u32,
     pub in_ecs: bool,
+    pub is_scaled_by_ecs: bool,
     /// A gate would notice an instance that does not answer.
     pub is_checked: bool,
     pub watches_alarm: bool,
@@ -19,11 +22,12 @@ pub(super) struct Web {
 
 impl Draft {
     pub(super) fn fleet(&mut self) -> Web {
-        let desired = self.pick(&[1, 2, 2, 3, 3, 4, 4, 5, 6, 7]);
-        let mut web = Web { desired, in_ecs: self.chance(55), ..Web::default() };
+        let size = self.pick(&[1, 2, 2, 3, 3, 4, 4, 5, 6, 7]);
+        let (desired, instances) = if self.chance(6) { self.pick(&[(3, 2), (6, 4)]) } else { (size, size) };
+        let mut web = Web { desired, instances, in_ecs: self.chance(55), ..Web::default() };
         self.group(&mut web);
         if web.in_ecs {
-            self.workload(desired);
+            self.workload(instances);
         }
         if self.chance(15) {
             self.table("[[group]]");
@@ -48,14 +52,16 @@ impl Draft {
         self.set_within("zones", 1..=3);
         self.say_one_of("boot", &["45s", "90s", "40s..150s"]);
         let launches = ["template", "template", "latest", "default", "ssm-alias", "mixed", "configuration"];
-        let launch = self.pick(&launches);
+        let is_weighted = web.instances < web.desired;
+        let launch = if is_weighted { "mixed" } else { self.pick(&launches) };
         self.say("launch", launch);
         self.say_one_of("termination-policy", &["Default", "Default", "OldestInstance", "NewestInstance"]);
         let mut tags = vec![("mode", "roll")];
         if web.in_ecs {
             self.say("cluster", "prod");
-            if self.chance(10) {
+            if !is_weighted && self.chance(10) {
                 self.set("capacity-provider", true);
+                web.is_scaled_by_ecs = true;
             }
         } else if self.chance(75) {
             self.say_one_of("balancer", &["target-group", "classic"]);
@@ -68,6 +74,13 @@ impl Draft {
         if self.chance(10) {
             self.set("suspended", "[\"AZRebalance\"]");
         }
+        // AWS allows no warm pool beside a mixed instances policy.
+        if is_weighted {
+            self.set("weights", "[1, 2]");
+        } else if launch != "mixed" && self.chance(8) {
+            let reuse = self.chance(50);
+            self.set("warm-pool", format_args!("{{ size = 1, reuse = {reuse} }}"));
+        }
         if self.chance(8) {
             let kind = self.pick(&["protected", "standby"]);
             self.set(kind, 1);
@@ -75,6 +88,10 @@ impl Draft {
             web.may_stop_short = true;
         }
         self.budgets(&mut tags);
+        // With no surge, a heavy instance may be more than can be spared, and tasks may have nowhere to go.
+        let lowers_floor = |name| matches!(name, "max-unavailable" | "min-in-service");
+        let may_not_surge = tags.iter().any(|&(name, value)| lowers_floor(name) || value == "stateful");
+        web.may_stop_short |= may_not_surge && (is_weighted || (web.in_ecs && web.instances == 1));
         self.pacing(web, &mut tags);
         if web.in_ecs {
             tags.push(("drain-timeout", self.pick(&["20m", "40m"])));

@@ -3,6 +3,19 @@
 use super::Draft;
 use super::fleet::Web;
 
+const OPERATIONS: [&str; 10] = [
+    "CompleteLifecycleAction",
+    "DescribeAutoScalingGroups",
+    "DescribeContainerInstances",
+    "DescribeInstances",
+    "DescribeTargetHealth",
+    "DescribeTasks",
+    "ListTasks",
+    "TerminateInstanceInAutoScalingGroup",
+    "UpdateAutoScalingGroup",
+    "UpdateContainerInstancesState",
+];
+
 /// What the events excuse.
 #[derive(Default)]
 pub(super) struct Story {
@@ -46,7 +59,7 @@ impl Draft {
     }
 
     fn on_instance(&mut self, at: u32, action: &str, web: &Web) {
-        let number = self.rng.u32(1..=web.desired);
+        let number = self.rng.u32(1..=web.instances);
         self.event(at, action);
         self.say("instance", format_args!("web/{number}"));
     }
@@ -70,9 +83,10 @@ impl Draft {
 
     fn meddle(&mut self, at: u32, web: &Web, story: &mut Story) {
         let size = self.rng.u32(1..=web.desired + 3);
-        match self.rng.u32(..20) {
+        match self.rng.u32(..23) {
             0..=3 => self.resize(at, size),
-            4 => {
+            // It would fight a capacity provider for ever.
+            4 if !web.is_scaled_by_ecs => {
                 self.on_group(at, "scaling-policy");
                 self.set("desired", size);
             }
@@ -93,6 +107,13 @@ impl Draft {
                 self.command(at, "pause web");
                 self.command(at + 120, "resume web");
                 story.may_end_early = true;
+            }
+            15 | 16 => self.outage(at),
+            17 => {
+                self.on_group(at, "tag");
+                self.set("tags", "{ \"changeover:mode\" = \"off\" }");
+                // Whatever is terminated after that has no hook.
+                (story.kills_tasks, story.may_end_early) = (true, true);
             }
             _ => {
                 self.interrupt(at, web);
@@ -115,12 +136,20 @@ impl Draft {
         }
     }
 
+    fn outage(&mut self, at: u32) {
+        self.event(at, "fail-calls");
+        self.say_one_of("operation", &OPERATIONS);
+        self.say("code", "InternalFailure");
+        self.say_one_of("for", &["20s", "2m"]);
+    }
+
     fn upset_agent(&mut self, at: u32, web: &Web, story: &mut Story) {
         if self.chance(20) {
             return self.on_instance(at, "register-again", web);
         }
         self.on_instance(at, "disconnect-agent", web);
-        if self.chance(60) {
+        // Behind a dead agent, the hook of ECS managed draining would hold the instance for two days.
+        if self.chance(60) || web.is_scaled_by_ecs {
             self.say_one_of("for", &["20s", "3m"]);
         } else {
             story.kills_tasks = true;
