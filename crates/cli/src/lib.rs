@@ -5,3 +5,8 @@ pub mod commands;
 mod screen;
 pub mod simulation;
 mod survey;
+
+/// A simulation builds and drops a tree of values for every call, and the system's allocator takes a
+/// quarter of its time. It is set here so that the tests have it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
