@@ -1,0 +1,90 @@
+"""Running a scenario in the simulator, by itself or served on a clock that its callers move."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import boto3
+from clock import Clock
+
+Json = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parents[1]
+CHANGEOVER = Path(os.environ["CHANGEOVER"]).resolve()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    text: str
+
+    @staticmethod
+    def read(path: Path) -> "Scenario":
+        return Scenario(path.stem, path.read_text(encoding="utf-8"))
+
+    @property
+    def table(self) -> Json:
+        return tomllib.loads(self.text)
+
+
+@dataclass(frozen=True)
+class Run:
+    result: Json
+    seconds: float
+    megabytes: float
+
+
+@contextmanager
+def started(scenario: Scenario, seed: int, *flags: str) -> Iterator["subprocess.Popen[str]"]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "scenario.toml")
+        file.write_text(scenario.text, encoding="utf-8")
+        command = [str(CHANGEOVER), "simulate", str(file), "--json", "--seed", str(seed), *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+def simulate(scenario: Scenario, seed: int = 1) -> Run:
+    """Runs changeover, and takes the simulator's own time and peak memory."""
+    began = time.perf_counter()
+    with started(scenario, seed) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"changeover misses an expectation of {scenario.name} with seed {seed}")
+    return Run(json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+class Cloud:
+    def __init__(self, url: str) -> None:
+        self.clock = Clock(url)
+        self.environment = {"AWS_ENDPOINT_URL": url}
+        self.url = url
+
+    def client(self, service: Any) -> Any:
+        return boto3.client(service, endpoint_url=self.url)
+
+    def result(self) -> Json:
+        return self.clock.ask("GET", "/result")
+
+
+@contextmanager
+def served(scenario: Scenario, seed: int = 1, *, with_changeover: bool) -> Iterator[Cloud]:
+    with started(scenario, seed, "--serve", "--stepped", *([] if with_changeover else ["--no-functions"])) as process:
+        assert process.stdout
+        url = process.stdout.readline().strip()
+        if not url:
+            raise RuntimeError(f"the simulator did not serve {scenario.name}")
+        yield Cloud(url)

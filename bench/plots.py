@@ -1,0 +1,62 @@
+"""The pictures in docs/performance.md and docs/reliability.md."""
+
+from pathlib import Path
+
+from cloud import Json
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+OURS, THEIRS, LIMIT = "#1f6feb", "#d1791a", "#9aa0a6"
+
+
+def bars(axes: Axes, title: str, rows: list[tuple[str, float, str]], digits: int = 0) -> None:
+    labels, values, colours = zip(*rows, strict=True)
+    axes.bar_label(axes.barh(labels, values, color=colours), fmt=f"{{:,.{digits}f}}", padding=3)
+    axes.invert_yaxis()
+    axes.set_title(title, loc="left", fontsize=10)
+    axes.margins(x=0.2)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def performance(results: Json) -> Figure:
+    figure = Figure(figsize=(10, 4.4), layout="constrained")
+    rollout, release, killed, start = figure.subplots(2, 2).flat
+    roll = next(tools for name, tools in results["rollouts"].items() if name.startswith("100 behind a target-group"))
+    rows = [
+        ("the limit", roll["changeover"]["limit"], LIMIT),
+        ("changeover", roll["changeover"]["seconds"], OURS),
+        ("Ansible", roll["ansible"]["seconds"], THEIRS),
+    ]
+    bars(rollout, "Rolling 100 instances, simulated seconds", rows)
+
+    def pair(measure: str, key: str) -> list[tuple[str, float, str]]:
+        tools = results[measure]
+        return [("changeover", tools["changeover"][key], OURS), ("CDK's hook", tools["cdk"][key], THEIRS)]
+
+    bars(release, "Last task stopped to release, mean simulated seconds", pair("releases", "mean_release"), 1)
+    bars(killed, "Tasks killed in the drain scenarios", pair("drains", "killed"))
+    bars(start, "Process start to first reply, real milliseconds", pair("cold_starts", "milliseconds"))
+    return figure
+
+
+def reliability(faults: Json) -> Figure:
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    time, serving = figure.subplots(1, 2)
+    for axes, key, title in (
+        (time, "replaced_in_seconds", "Time to replace 12 instances, simulated seconds"),
+        (serving, "lowest_serving", "Fewest instances serving"),
+    ):
+        points = [(float(share[:-1]), value) for share, runs in faults.items() for value in runs[key]]
+        axes.plot(*zip(*points, strict=True), "o", color=OURS, alpha=0.5)
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.set_xlabel("calls throttled, %, with every other fault in proportion")
+        axes.set_ylim(0, 1.15 * max(value for _, value in points))
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def draw(results: Json, folder: Path) -> None:
+    if results.keys() >= {"rollouts", "releases", "drains", "cold_starts"}:
+        performance(results).savefig(folder / "performance.png")
+    if "faults" in results:
+        reliability(results["faults"]).savefig(folder / "reliability.png")

@@ -1,0 +1,48 @@
+"""The benchmark's own parts give the right answers, and each peer still runs against the simulator."""
+
+import ansible_peer
+import cdk_peer
+import fleets
+import real_time
+from cloud import ROOT, Scenario, simulate
+from limit import least_time, limit
+
+
+def drain_scenario(name):
+    return Scenario.read(ROOT / f"tests/scenarios/drain/{name}.toml")
+
+
+def test_equal_boots_take_one_boot_for_each_batch():
+    assert least_time([120] * 20, batch=4, drain=30) == 5 * (10 + 120) + 30
+
+
+def test_a_quick_boot_does_not_wait_for_a_slow_one():
+    assert least_time([10, 100, 10, 10], batch=2, drain=5) == 10 + 100 + 5
+
+
+def test_slow_drains_wait_for_a_slot():
+    assert least_time([10] * 3, batch=1, drain=100) == 20 + 3 * 100
+
+
+def test_no_tool_beats_the_limit():
+    web, cluster = fleets.web(6, 2), fleets.cluster(6, 2)
+    runs = [(web, ansible_peer.roll(web, 1)), (web, simulate(web).result), (cluster, simulate(cluster).result)]
+    for scenario, result in runs:
+        group = result["groups"]["web"]
+        assert (group["outdated"], group["lowest_serving"]) == (0, 6)
+        assert limit(scenario.table, result) <= group["replaced_in_seconds"]
+
+
+def test_cdks_hook_releases_an_instance_at_its_next_poll():
+    result = cdk_peer.drain(drain_scenario("cause-unhealthy"), 1)
+    [seconds] = result["drains"]["release_seconds"]
+    assert result["tasks"]["killed"] == 0 and 0 < seconds < 10.5
+
+
+def test_cdks_hook_lets_go_of_a_job_that_outlasts_its_drain_time():
+    drains = cdk_peer.drain(drain_scenario("long-job"), 1)["drains"]
+    assert (drains["timed_out"], drains["longest_seconds"]) == (1, 300)
+
+
+def test_both_functions_answer_a_hook_as_processes():
+    assert all(real_time.cold_start(tool)["megabytes"] > 1 for tool in ("changeover", "cdk"))
