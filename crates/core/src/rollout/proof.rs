@@ -42,6 +42,10 @@ impl Census<'_> {
         let claimed =
             |drain: &&Drain| drain.rollout == Some(claim) || (drain.rollout.is_some() && !runs_document);
         let Some(drain) = standing.drain.filter(claimed) else { return Some(Keep::Undrained) };
+        if standing.host.is_some() && drain.last_look.is_some() && drain.registrations.is_empty() {
+            // It has joined the cluster since its drain looked.
+            return Some(Keep::Undrained);
+        }
         let held = || drain.hold.clone().map(Keep::Held);
         if drain.last_look.is_none()
             || drain.registrations.iter().any(|registration| registration.closed.is_none())

@@ -73,7 +73,9 @@ impl Pass<'_> {
         let held = drain.has_live_work(&self.policy)
             && listed_within(LISTING_WHILE_HELD)
             && (drain.hook.is_some() || drain.is_settled());
-        let listed = held || (drain.is_settled() && listed_within(LISTING_FOR_RELEASE));
+        // A machine that was in no cluster may have joined one since, and is open to tasks.
+        let joined = !drain.registrations.is_empty();
+        let listed = held || (joined && drain.is_settled() && listed_within(LISTING_FOR_RELEASE));
         let quiet = drain.is_closed() && drain.registrations.iter().all(|it| it.disconnected.is_none());
         if !(held && quiet && self.occasion != Occasion::Timer) {
             if !listed {
