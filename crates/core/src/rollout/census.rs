@@ -204,6 +204,9 @@ fn standing<'a>(
             State::Drained
         }
         _ if known.booting => State::Booting,
+        _ if member.gate.is_none() && known.launched.is_some_and(|at| !passed(at, policy.warmup, now)) => {
+            State::Doubtful
+        }
         _ if member.gate.is_none() => State::Serving,
         _ if known.returning && !believed_down() => State::Doubtful,
         _ if member.gate.as_ref().is_some_and(Gate::is_certain) || believed_down() => State::Down,

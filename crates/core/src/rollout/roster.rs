@@ -12,7 +12,7 @@ use super::{Course, Ledger, Progress, Rollout, Scope};
 use crate::fleet::{Fleet, InstanceId, Member};
 use crate::launch::{Image, Match, Source, Target};
 use crate::policy::Policy;
-use crate::time::passed;
+use crate::time::{DOUBT, passed};
 
 /// A group has thousands of these in one record, so absent values take no space.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -196,6 +196,14 @@ impl Rollout {
 
     pub(super) fn is_from_tried_target(&self, member: &Member) -> bool {
         self.tried.iter().any(|tried| self.judge(tried, member) == Match::Current)
+    }
+
+    /// Whether an old instance was launched so shortly before the rollout that being in service may not
+    /// yet mean that it works.
+    pub fn may_still_boot(&self, member: &Member, policy: &Policy, now: Timestamp) -> bool {
+        let launched = self.known.get(&member.id).and_then(|known| known.launched);
+        let is_young = |at| at <= self.started && !passed(at, policy.ready_timeout.min(DOUBT), now);
+        launched.is_some_and(is_young) && self.role(member) != Role::New
     }
 
     pub fn role(&self, member: &Member) -> Role {

@@ -1,5 +1,6 @@
 //! The gates that an owner sets: signal, port, function and document.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use aws_smithy_types::Blob;
@@ -31,8 +32,8 @@ fn unpassed(setting: &str, detail: impl ToString) -> Option<Gate> {
 }
 
 impl Engine {
-    /// Old instances are checked only in a stateful rollout. Elsewhere a check may well be one that
-    /// only the new image passes, and they must not look idle for it.
+    /// Old instances are checked only in a stateful rollout, or while they may still be booting. A check
+    /// may well be one that only the new image passes, and they must not look idle for it.
     pub(super) async fn run_checks(
         &self,
         rollout: &mut Rollout,
@@ -40,7 +41,13 @@ impl Engine {
         members: &mut [Member],
     ) -> Result<()> {
         let stateful = policy.strategy == Strategy::Stateful;
-        let booting = |member: &Member| rollout.known.get(&member.id).is_some_and(|known| known.booting);
+        let is_booting = |member: &&Member| {
+            rollout.known.get(&member.id).is_some_and(|known| known.booting)
+                || (!stateful && rollout.may_still_boot(member, policy, self.now()))
+        };
+        let unproved: BTreeSet<InstanceId> =
+            members.iter().filter(is_booting).map(|it| it.id.clone()).collect();
+        let booting = |member: &Member| unproved.contains(&member.id);
         let watched = |member: &Member| {
             stateful || booting(member) || (rollout.role(member) == Role::New && !rollout.is_going_back())
         };
@@ -62,7 +69,7 @@ impl Engine {
         let known = subjects.iter().filter_map(|member| Some((&member.id, rollout.known.get(&member.id)?)));
         let checks =
             each(known.map(|(id, known)| self.advance_check(&rollout.group, policy, id, known))).await?;
-        for known in rollout.known.values_mut().filter(|known| !stateful && !known.booting) {
+        for (_, known) in rollout.known.iter_mut().filter(|(id, _)| !stateful && !unproved.contains(id)) {
             known.check = None;
         }
         for (member, check) in subjects.into_iter().zip(checks) {
