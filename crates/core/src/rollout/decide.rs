@@ -199,7 +199,7 @@ impl Census<'_> {
         if outdated.is_empty() {
             None
         } else if outdated.iter().all(|id| self.rollout.progress.discarded.contains(id)) {
-            Some(Step::Wait(Wait::WarmPool, Rest::Poll(seconds(10))))
+            Some(Step::Wait(Wait::WarmPool, Rest::Poll(self.patience().max(seconds(10)))))
         } else {
             Some(Step::act(Heading::Terminate, Action::DiscardWarm(outdated.clone())))
         }

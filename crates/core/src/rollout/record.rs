@@ -248,6 +248,7 @@ impl Rollout {
     pub fn halt(&mut self, outcome: Outcome, reason: impl Into<String>) {
         if self.ending().is_none() {
             self.course = Course::GivingBack(Ending { outcome, reason: reason.into() });
+            self.refused = None;
         }
     }
 
@@ -263,6 +264,7 @@ impl Rollout {
     pub fn turn_back(&mut self, cause: String) {
         self.course = Course::Back { cause, changed: None };
         self.paused = false;
+        self.refused = None;
         self.progress = Progress::default();
         self.known.values_mut().for_each(|known| known.asked = false);
     }

@@ -7,6 +7,10 @@ use super::{Course, Doing, Ending, Resize, Role, Rollout, Taken, Wait, Waiting};
 use crate::drain::Claim;
 use crate::fleet::{Fleet, InstanceId, Sizes};
 use crate::launch::Target;
+use crate::time::{passed, seconds};
+
+/// Marking an instance unhealthy may have no effect while it is on its way into the warm pool.
+const DISCARD_AGAIN: SignedDuration = seconds(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -111,7 +115,18 @@ impl Rollout {
     pub fn commit(&mut self, step: &Step, fleet: &Fleet, now: Timestamp) {
         match step {
             Step::Inspect(_) => {}
-            Step::Wait(wait, _) => self.wait(wait.clone(), now),
+            Step::Wait(wait, _) => {
+                if *wait != Wait::Settling {
+                    // The step that was refused is no longer being tried.
+                    self.refused = None;
+                }
+                self.wait(wait.clone(), now);
+                if *wait == Wait::WarmPool
+                    && self.waiting.as_ref().is_some_and(|it| passed(it.since, DISCARD_AGAIN, now))
+                {
+                    self.progress.discarded.clear();
+                }
+            }
             Step::Finish(ending) => self.finish(ending.clone(), now),
             Step::Act { actions, sizes, .. } => {
                 if let (Some(ledger), Some(sizes)) = (&mut self.ledger, sizes) {
@@ -125,7 +140,7 @@ impl Rollout {
                     done: 0,
                     error: None,
                 });
-                self.waiting = None;
+                self.waiting.take_if(|_| !matches!(actions[..], [Action::DiscardWarm(_)]));
             }
         }
     }

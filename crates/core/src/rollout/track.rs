@@ -12,6 +12,9 @@ use crate::time::{STALE, passed, seconds};
 /// A function that has claimed a step makes no call for it after this long.
 pub const ACT_WITHIN: SignedDuration = seconds(45);
 
+/// A rollout that waits for proof looks more often than this.
+const LONGEST_BLINK: SignedDuration = seconds(60);
+
 /// Returns false if the last step's effects are still unknown, so that nothing may be decided.
 pub fn track(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timestamp) -> bool {
     let accounted = account_for_step(rollout, fleet, now);
@@ -120,6 +123,9 @@ fn watch_launches(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Ti
 }
 
 fn watch_trials(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+    // Proof needs a witness, so time in which nobody looked does not count against it.
+    let unwatched = (now.duration_since(rollout.looked) - LONGEST_BLINK).max(SignedDuration::ZERO);
+    rollout.taken.values_mut().for_each(|taken| taken.at = now.min(taken.at + unwatched));
     let progress = &mut rollout.progress;
     let earlier = std::mem::take(&mut progress.trials);
     for (service, tasks) in fleet.cluster.iter().flat_map(|cluster| &cluster.trials) {
