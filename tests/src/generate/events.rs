@@ -83,7 +83,10 @@ impl Draft {
 
     fn meddle(&mut self, at: u32, web: &Web, story: &mut Story) {
         let size = self.rng.u32(1..=web.desired + 3);
-        match self.rng.u32(..23) {
+        let kind = self.rng.u32(..23);
+        // These can leave a single instance.
+        story.may_end_early |= web.needs_peers && matches!(kind, 0..=4 | 7 | 8);
+        match kind {
             0..=3 => self.resize(at, size),
             // It would fight a capacity provider for ever.
             4 if !web.is_scaled_by_ecs => {

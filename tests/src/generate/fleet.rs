@@ -12,6 +12,8 @@ pub(super) struct Web {
     pub instances: u32,
     pub in_ecs: bool,
     pub is_scaled_by_ecs: bool,
+    /// It may have no surge, so its tasks can move only to its other instances.
+    pub needs_peers: bool,
     /// A gate would notice an instance that does not answer.
     pub is_checked: bool,
     pub watches_alarm: bool,
@@ -91,6 +93,7 @@ impl Draft {
         // With no surge, a heavy instance may be more than can be spared, and tasks may have nowhere to go.
         let lowers_floor = |name| matches!(name, "max-unavailable" | "min-in-service");
         let may_not_surge = tags.iter().any(|&(name, value)| lowers_floor(name) || value == "stateful");
+        web.needs_peers = may_not_surge && web.in_ecs;
         web.may_stop_short |= may_not_surge && (is_weighted || (web.in_ecs && web.instances == 1));
         self.pacing(web, &mut tags);
         if web.in_ecs {

@@ -13,8 +13,9 @@ use crate::wire::Call;
 #[derive(Default)]
 pub(super) struct Loans {
     suspended: BTreeSet<Process>,
-    /// Instances that changeover has ever drained or put in standby.
+    /// Instances that changeover has ever drained or put in standby, and of those the latter.
     taken: BTreeSet<InstanceId>,
+    parked: BTreeSet<InstanceId>,
     /// Instances whose scale-in protection it has changed, and not changed back.
     protection: BTreeSet<InstanceId>,
 }
@@ -54,8 +55,10 @@ impl Referee {
         for (id, old) in counted.iter().filter(|(id, _)| touched.instances.contains(id)) {
             let instance = &fleet.instances[*id];
             match (call.operation.as_str(), instance.counted.draining.cmp(&old.draining)) {
-                ("EnterStandby", _) | (_, std::cmp::Ordering::Greater) => _ = loans.taken.insert(*id),
-                ("ExitStandby", _) | ("UpdateContainerInstancesState", std::cmp::Ordering::Less) => {
+                ("EnterStandby", _) => _ = (loans.taken.insert(*id), loans.parked.insert(*id)),
+                (_, std::cmp::Ordering::Greater) => _ = loans.taken.insert(*id),
+                ("ExitStandby", _) => returned.extend((!loans.parked.contains(id)).then_some(instance)),
+                ("UpdateContainerInstancesState", std::cmp::Ordering::Less) => {
                     returned.extend((!loans.taken.contains(id)).then_some(instance));
                 }
                 ("SetInstanceProtection", _) if before.protected.contains(id) != instance.protected => {
@@ -87,7 +90,10 @@ impl Referee {
             let attributes = instance.host.map(|host| &fleet.hosts[host].state.now().attributes);
             let left = [
                 (is_ours && fleet.is_drained(instance), "is left DRAINING"),
-                (is_ours && instance.stage == Stage::Standby, "is left in standby"),
+                (
+                    is_ours && notes.loans.parked.contains(&member) && instance.stage == Stage::Standby,
+                    "is left in standby",
+                ),
                 (attributes.is_some_and(|it| it.contains_key(CORDON)), "is left cordoned"),
                 (notes.loans.protection.contains(&member), "is left with its protection changed"),
             ];
