@@ -135,6 +135,8 @@ impl Census<'_> {
                     old && it.handling.is_some(),
                     !idle,
                     idle && it.is_warming(),
+                    // A light one taken first could leave too few units for a heavy one.
+                    Reverse(Some(it.member.weight).filter(|weight| idle && *weight <= extra)),
                     old,
                     fullness,
                     it.tasks(),

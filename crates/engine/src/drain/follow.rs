@@ -1,9 +1,8 @@
 //! Following a drain through ECS's events. Most of them cost one read and need no pass.
 
 use changeover_core::cluster::Stage;
-use changeover_core::drain::{Drain, Hold, Kind};
+use changeover_core::drain::{Drain, Hold};
 use changeover_core::fleet::InstanceId;
-use changeover_core::policy::Policy;
 use changeover_core::time::{STALE, passed, seconds};
 use jiff::{SignedDuration, Timestamp};
 use tracing::instrument;
@@ -53,11 +52,6 @@ impl Engine {
         }
         let echoes = |change: Option<Timestamp>| change.is_some_and(|at| !passed(at, ECHO, heard));
         let just_closed = drain.registrations.iter().any(|registration| echoes(registration.closed));
-        let unmoved =
-            drain.tasks_of(&[Kind::Replica], &Policy::default()).any(|known| !known.is_told_to_stop());
-        if just_closed && unmoved && drain.awaits_live_task() {
-            return Ok(());
-        }
         if drain.tasks.len() > 2 {
             // Tasks often stop together, each with its own event. Spread out, one read serves them all.
             self.sleep(SignedDuration::from_millis(fastrand::i64(0..1000))).await;

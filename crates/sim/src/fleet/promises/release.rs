@@ -29,7 +29,12 @@ impl Referee {
         };
         let (instances, how): (Vec<InstanceId>, _) = match call.operation.as_str() {
             "CompleteLifecycleAction" => (named.filter(is_held).collect(), "was released"),
-            "DeleteLifecycleHook" => (members.filter(is_held).collect(), "lost its hook"),
+            "DeleteLifecycleHook" => {
+                let is_seen = |id: &InstanceId| {
+                    fleet.instances[*id].actions.iter().any(|it| !self.is_news(it.began, fleet.now))
+                };
+                (members.filter(is_held).filter(is_seen).collect(), "lost its hook")
+            }
             "TerminateInstanceInAutoScalingGroup" => {
                 (named.filter(|id| !self.will_be_held(fleet, *id)).collect(), "was terminated with no hook")
             }

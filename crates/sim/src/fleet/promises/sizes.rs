@@ -42,15 +42,22 @@ impl Baseline {
         }
     }
 
+    /// The three must stay in order, so a size that someone sets may push the others.
+    fn want(&mut self, field: usize, size: u32) {
+        for (other, wanted) in self.wanted.iter_mut().enumerate() {
+            if other == field || wanted.iter().any(|it| size.cmp(it) == other.cmp(&field)) {
+                wanted.push(size);
+            }
+        }
+    }
+
     /// A write of the value that changeover holds changes nothing. Only the trail shows it, and that
     /// can be lost, so the group may end at either value.
     pub fn hear_write(&mut self, values: [Option<u32>; 3], now: Moment) {
-        let seen = fields(self.seen);
-        for field in
-            (MIN..=MAX).filter(|field| self.written.is_some() && values[*field] == Some(seen[*field]))
-        {
+        let (seen, has_written) = (fields(self.seen), self.written.is_some());
+        for field in (MIN..=MAX).filter(|field| has_written && values[*field] == Some(seen[*field])) {
             self.changes.push((now, self.wanted.clone()));
-            self.wanted[field].push(seen[field]);
+            self.want(field, seen[field]);
         }
     }
 
@@ -72,7 +79,7 @@ impl Baseline {
                 Some(_) if was_dragged => {}
                 _ => self.wanted[field].clear(),
             }
-            self.wanted[field].push(new[field]);
+            self.want(field, new[field]);
         }
     }
 
