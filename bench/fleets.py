@@ -32,7 +32,7 @@ deregistration = "30s"
 health-check = "ELB"
 tags = {{ "changeover:mode" = "roll", "changeover:batch" = "{batch}" }}
 """
-    return Scenario(f"{instances:,} behind a {balancer}, batch {batch}, boot {boot}", text + NEW_IMAGE)
+    return Scenario(f"{instances:,} behind a {balancer} balancer, batch {batch}, boot {boot}", text + NEW_IMAGE)
 
 
 def cluster(instances: int, batch: int, api_tasks_each: int = 4) -> Scenario:

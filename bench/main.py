@@ -20,7 +20,7 @@ def main() -> None:
     names = [measure.__name__ for measure in (*SEEDED, *UNSEEDED)]
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="default: every measure")
-    parser.add_argument("--seeds", type=int, choices=range(1, 101), metavar="N", default=5, help="default: 5")
+    parser.add_argument("--seeds", type=int, choices=range(1, 101), metavar="N", default=3, help="default: 3")
     parser.add_argument("--out", type=Path, default=ROOT / "target/bench", help="for results.json and the plots")
     args = parser.parse_args()
 

@@ -82,7 +82,7 @@ def planning(scenario: Scenario) -> Json:
 
 def sweeping(scenario: Scenario) -> Json:
     with served(scenario, with_changeover=True) as cloud, running(*deployed("sweeper", cloud)) as function:
-        function.invoke({})
+        function.invoke({}, cloud.clock.sleep)
         return {"cpu_milliseconds": function.cpu_seconds() * 1000, "megabytes": function.peak_megabytes()}
 
 
