@@ -3,14 +3,15 @@
 from cloud import ROOT, Scenario
 
 UNITS = {"s": 1, "m": 60}
-NEW_IMAGE = """
+SUCCESS = '"rollouts.0.outcome" = "succeeded"'
+NEW_IMAGE = f"""
 [[event]]
 at = "1m"
 do = "update-launch"
 group = "web"
 
 [expect]
-"rollouts.0.outcome" = "succeeded"
+{SUCCESS}
 "tasks.killed" = 0
 """
 
@@ -94,7 +95,8 @@ def troubled(share: float) -> Scenario:
     rates = {"throttle": 1, "lost-reply": 0.5, "crash": 0.3, "stale-read": 2}
     rates |= dict.fromkeys(("lose-event", "repeat-event", "delay-event"), 2)
     faults = "".join(f"{fault} = {share * rate:.3f}\n" for fault, rate in rates.items())
-    return Scenario(f"{share:.1%}", f"{cluster(12, 3).text}\n[faults]\n{faults}")
+    may_give_up = cluster(12, 3).text.replace(SUCCESS, "")
+    return Scenario(f"{share:.1%}", f"{may_give_up}\n[faults]\n{faults}")
 
 
 def idle(groups: int) -> Scenario:

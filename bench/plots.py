@@ -42,16 +42,23 @@ def performance(results: Json) -> Figure:
 def reliability(faults: Json) -> Figure:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     time, serving = figure.subplots(1, 2)
+    runs = [(float(share[:-1]), run) for share, its in faults.items() for run in its]
     for axes, key, title in (
-        (time, "replaced_in_seconds", "Time to replace 12 instances, simulated seconds"),
+        (time, "seconds", "Rolling 12 instances, simulated seconds"),
         (serving, "lowest_serving", "Fewest instances serving"),
     ):
-        points = [(float(share[:-1]), value) for share, runs in faults.items() for value in runs[key]]
-        axes.plot(*zip(*points, strict=True), "o", color=OURS, alpha=0.5)
+        for outcome, label, marker, colour in (
+            ("succeeded", "succeeded", "o", OURS),
+            ("failed", "gave up", "x", THEIRS),
+        ):
+            chosen = [(share, run) for share, run in runs if run["outcome"] == outcome]
+            shares, values = [share for share, _ in chosen], [run[key] for _, run in chosen]
+            axes.plot(shares, values, marker, color=colour, alpha=0.7, label=label)
         axes.set_title(title, loc="left", fontsize=10)
         axes.set_xlabel("calls throttled, %, with every other fault in proportion")
-        axes.set_ylim(0, 1.15 * max(value for _, value in points))
+        axes.set_ylim(0, 1.15 * max(run[key] for _, run in runs))
         axes.spines[["top", "right"]].set_visible(False)
+    time.legend(frameon=False)
     return figure
 
 

@@ -81,8 +81,11 @@ def drains() -> Json:
 def faults(seeds: range) -> Json:
     """A run in which a task is killed or a promise broken ends the benchmark."""
 
-    def runs(scenario: Scenario) -> Json:
-        groups = [simulate(scenario, seed).result["groups"]["web"] for seed in seeds]
-        return {key: [group[key] for group in groups] for key in ("replaced_in_seconds", "lowest_serving")}
+    def run(scenario: Scenario, seed: int) -> Json:
+        result = simulate(scenario, seed).result
+        [rollout] = result["rollouts"]
+        serving = result["groups"]["web"]["lowest_serving"]
+        return {"outcome": rollout["outcome"], "seconds": rollout["seconds"], "lowest_serving": serving}
 
-    return {it.name: runs(it) for it in map(fleets.troubled, (0, 0.025, 0.05, 0.1, 0.15, 0.2))}
+    scenarios = map(fleets.troubled, (0, 0.025, 0.05, 0.1, 0.15, 0.2))
+    return {it.name: [run(it, seed) for seed in seeds] for it in scenarios}
