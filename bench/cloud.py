@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,16 +56,22 @@ def started(scenario: Scenario, seed: int, *flags: str) -> Iterator["subprocess.
                 process.kill()
 
 
+def peak_megabytes(pid: int) -> float:
+    """Zero once the process has ended. getrusage would count the memory of the Python that started it."""
+    return max(map(int, re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())), default=0) / 1024
+
+
 def simulate(scenario: Scenario, seed: int = 1) -> Run:
     """Runs changeover, and takes the simulator's own time and peak memory."""
-    began = time.perf_counter()
+    began, megabytes, output = time.perf_counter(), 0.0, None
     with started(scenario, seed) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        while output is None:
+            megabytes = max(megabytes, peak_megabytes(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = process.communicate(timeout=0.05)
+    if process.returncode:
         raise RuntimeError(f"changeover misses an expectation of {scenario.name} with seed {seed}")
-    return Run(json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024)
+    return Run(json.loads(output), time.perf_counter() - began, megabytes)
 
 
 class Cloud:

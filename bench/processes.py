@@ -38,10 +38,6 @@ class Function:
             return json.loads(body)
         raise TimeoutError("the function did not reply")
 
-    def peak_megabytes(self) -> float:
-        [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
-        return int(kilobytes) / 1024
-
     def cpu_seconds(self) -> float:
         return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
 

@@ -9,7 +9,7 @@ from statistics import median
 
 import cdk_peer
 import fleets
-from cloud import ROOT, Cloud, Json, Scenario, served, simulate
+from cloud import ROOT, Cloud, Json, Scenario, peak_megabytes, served, simulate
 from processes import deployed, outputs, running
 
 STARTS = 11
@@ -48,7 +48,7 @@ def cold_start(tool: str) -> Json:
         began = time.perf_counter()
         with running(command, environment, folder) as function:
             function.invoke(event)
-            figures = {"milliseconds": (time.perf_counter() - began) * 1000, "megabytes": function.peak_megabytes()}
+            figures = {"milliseconds": (time.perf_counter() - began) * 1000, "megabytes": peak_megabytes(function.pid)}
         if len(cloud.result()["outside_writes"]) == before:
             raise RuntimeError(f"{tool} did nothing about the hook")
         return figures
@@ -68,7 +68,7 @@ def planning(scenario: Scenario) -> Json:
         cloud.clock.sleep(30)
         turns = []
         with running(*deployed("batch-step", cloud)) as function:
-            for _ in range(8):
+            for _ in range(6):
                 cloud.clock.sleep(60)
                 [execution] = cloud.client("stepfunctions").list_executions(stateMachineArn=machine)["executions"]
                 event = {"task": "plan", "state": {"group": "web"}, "execution": {"Name": execution["name"]}}
@@ -77,13 +77,13 @@ def planning(scenario: Scenario) -> Json:
                 status = function.invoke(event, cloud.clock.sleep)["status"]
                 turns.append((function.cpu_seconds() - before, status))
             seconds, status = max(turns)
-            return {"cpu_milliseconds": seconds * 1000, "megabytes": function.peak_megabytes(), "status": status}
+            return {"cpu_milliseconds": seconds * 1000, "megabytes": peak_megabytes(function.pid), "status": status}
 
 
 def sweeping(scenario: Scenario) -> Json:
     with served(scenario, with_changeover=True) as cloud, running(*deployed("sweeper", cloud)) as function:
         function.invoke({}, cloud.clock.sleep)
-        return {"cpu_milliseconds": function.cpu_seconds() * 1000, "megabytes": function.peak_megabytes()}
+        return {"cpu_milliseconds": function.cpu_seconds() * 1000, "megabytes": peak_megabytes(function.pid)}
 
 
 def functions() -> Json:
