@@ -19,10 +19,20 @@ Parameters:
   PermissionsBoundary:
     Type: String
     Default: ""
-    Description: The ARN of a policy to set as the permissions boundary of the probe's role.
+    Description: The ARN of a policy to set as the permissions boundary of the probe's roles.
 
 Conditions:
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+
+Globals:
+  Function:
+    CodeUri: ../functions
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    MemorySize: 128
+    Timeout: 9
+    PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+    LoggingConfig: { LogGroup: !Ref Logs }
 
 Resources:
   Logs:
@@ -30,22 +40,42 @@ Resources:
     Properties:
       RetentionInDays: !Ref LogRetentionDays
 
-  ProbeFunction:
+  # New code reaches this function first. It is outside the VPC, where CloudFormation can be reached.
+  StartCheckFunction:
     Type: AWS::Serverless::Function
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: probe }
     Properties:
+      Description: Tells CloudFormation that the probe's binary starts.
+      Handler: start-check
+      AutoPublishAlias: checked
+      VersionDeletionPolicy: Delete
+      Tags: { "changeover:part": handler }
+
+  # If this times out, the binary cannot start. Give sam build and sam deploy the same Architecture.
+  StartCheck:
+    Type: Custom::ChangeoverStartCheck
+    # It holds nothing, and a binary that cannot start could not answer the rollback's Delete.
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      ServiceToken: !GetAtt StartCheckFunction.Arn
+      ServiceTimeout: 120
+      # A change of either has the check made again.
+      Code: !Ref StartCheckFunction.Version
+      Architecture: !Ref Architecture
+
+  ProbeFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: StartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: probe }
+    Properties:
       Description: Checks instances' ports from inside their VPC.
+      Handler: probe
       FunctionName: !Sub changeover-probe-${Vpc}
-      CodeUri: ../functions
-      Runtime: provided.al2023
-      Handler: bootstrap
-      Architectures: [!Ref Architecture]
-      MemorySize: 128
-      Timeout: 9
-      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
-      LoggingConfig: { LogGroup: !Ref Logs }
       Tags: { "changeover:part": probe }
       VpcConfig:
         SubnetIds: !Ref Subnets

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Builds a release that deploys with no Rust toolchain.
 
-It holds a zip for each function, template.yaml for `sam deploy`, and cloudformation.json, which is
-the same template with the SAM transform applied, for CloudFormation, CDK, Terraform and Pulumi.
+It holds a zip for each binary, template.yaml and probe.yaml for `sam deploy`, and cloudformation.json, which
+is template.yaml with the SAM transform applied, for CloudFormation, CDK, Terraform and Pulumi.
 """
 
 import argparse
@@ -14,7 +14,9 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,15 +45,21 @@ def binary_name(function: dict[str, Any]) -> str:
     return str(function["Metadata"]["BuildProperties"]["Binary"])
 
 
-def build(names: list[str], architecture: str) -> Path:
-    """Compiles as `sam build` does, so that either reuses the other's work."""
-    functions = INFRA.parent / "functions"
-    command = ["cargo", "lambda", "build", "--release", *(f"--bin={name}" for name in names)]
-    subprocess.run(command + (["--arm64"] if architecture == "arm64" else []), cwd=functions, check=True)
-    metadata = subprocess.check_output(["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=functions)
+def read(name: str) -> Template:
+    # Through JSON, to be rid of the parser's ordered maps and of YAML's aliases.
+    return dict(json.loads(json.dumps(yaml_parse((INFRA / name).read_text(encoding="utf-8")))))
+
+
+def build(architecture: str) -> Path:
+    """Runs `sam build`, and returns the folder in which Cargo Lambda has left the binaries."""
+    with tempfile.TemporaryDirectory() as unused:
+        command = ["sam", "build", "--build-dir", f"{unused}/build", "--parameter-overrides"]
+        subprocess.run([*command, f"Architecture={architecture}"], cwd=INFRA.parent, check=True)
+    metadata = subprocess.check_output(["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=INFRA.parent)
     return Path(json.loads(metadata)["target_directory"]) / "lambda"
 
 
+@cache
 def zipped(bootstrap: Path, architecture: str) -> bytes:
     """The same binary always gives the same bytes, so an unchanged function is not deployed again."""
     binary = bootstrap.read_bytes()
@@ -62,7 +70,7 @@ def zipped(bootstrap: Path, architecture: str) -> bytes:
     entry.external_attr = 0o100755 << 16
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:
-        writer.writestr(entry, binary, zipfile.ZIP_DEFLATED, compresslevel=9)
+        writer.writestr(entry, binary, zipfile.ZIP_DEFLATED)
     return archive.getvalue()
 
 
@@ -128,12 +136,13 @@ def main() -> None:
     parser.add_argument("--binaries", type=Path, metavar="DIR", help="package DIR/NAME/bootstrap and compile nothing")
     args = parser.parse_args()
 
-    # Through JSON, to be rid of the parser's ordered maps and of YAML's aliases.
-    template = json.loads(json.dumps(yaml_parse((INFRA / "template.yaml").read_text(encoding="utf-8"))))
-    names = [binary_name(function) for function in of_type(template, "AWS::Serverless::Function")]
-    files = package(template, args.binaries or build(names, args.architecture), args.architecture)
-    files["template.yaml"] = yaml.safe_dump(template, sort_keys=False).encode()
-    files["cloudformation.json"] = json.dumps(expand(template), indent=1).encode()
+    binaries = args.binaries or build(args.architecture)
+    templates = {name: read(name) for name in ("template.yaml", "probe.yaml")}
+    files: dict[str, bytes] = {}
+    for name, template in templates.items():
+        files |= package(template, binaries, args.architecture)
+        files[name] = yaml.safe_dump(template, sort_keys=False).encode()
+    files["cloudformation.json"] = json.dumps(expand(templates["template.yaml"]), indent=1).encode()
     write(args.out, files)
 
 

@@ -71,7 +71,6 @@ Globals:
   Function:
     CodeUri: ../functions
     Runtime: provided.al2023
-    Handler: bootstrap
     Architectures: [!Ref Architecture]
     MemorySize: 128
     Timeout: 120
@@ -278,13 +277,40 @@ Resources:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-rollout:*
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-retype:*
 
-  LifecycleHookFunction:
+  # New code reaches this function first, and the others only once it has answered StartCheck.
+  StartCheckFunction:
     Type: AWS::Serverless::Function
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: lifecycle-hook }
+      BuildProperties: { Binary: handlers }
+    Properties:
+      Description: Tells CloudFormation that the binary starts.
+      Handler: start-check
+      AutoPublishAlias: checked
+      VersionDeletionPolicy: Delete
+
+  # If this times out, the binaries cannot start. Give sam build and sam deploy the same Architecture.
+  StartCheck:
+    Type: Custom::ChangeoverStartCheck
+    # It holds nothing, and a binary that cannot start could not answer the rollback's Delete.
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      ServiceToken: !GetAtt StartCheckFunction.Arn
+      ServiceTimeout: 120
+      # A change of either has the check made again.
+      Code: !Ref StartCheckFunction.Version
+      Architecture: !Ref Architecture
+
+  LifecycleHookFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: StartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Starts a drain when a termination hook fires.
+      Handler: lifecycle-hook
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy]
       EventInvokeConfig:
         DestinationConfig:
@@ -303,11 +329,13 @@ Resources:
 
   DrainEventsFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: drain-events }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Releases a draining instance when its tasks have stopped.
+      Handler: drain-events
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy]
       EventInvokeConfig:
         DestinationConfig:
@@ -329,11 +357,13 @@ Resources:
 
   TriggerFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: trigger }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Starts a rollout when a group's launch source changes.
+      Handler: trigger
       Policies: [!Ref RecordPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
       EventInvokeConfig:
         DestinationConfig:
@@ -380,11 +410,13 @@ Resources:
 
   SweeperFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: sweeper }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Installs hooks, sends heartbeats and makes up for lost events.
+      Handler: sweeper
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
       # The next sweep is the retry.
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
@@ -395,11 +427,13 @@ Resources:
 
   BatchStepFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: batch-step }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Runs the state machines' tasks.
+      Handler: batch-step
       Policies:
         - !Ref RecordPolicy
         - !Ref DrainPolicy
@@ -485,11 +519,13 @@ Resources:
 
   CustomResourceFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: custom-resource }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Serves Custom::ChangeoverRollout, which makes a stack wait for a rollout.
+      Handler: custom-resource
       Timeout: 60
       Policies:
         - !Ref TargetPolicy
@@ -512,11 +548,13 @@ Resources:
 
   RemovalFunction:
     Type: AWS::Serverless::Function
+    DependsOn: StartCheck
     Metadata:
       BuildMethod: rust-cargolambda
-      BuildProperties: { Binary: removal }
+      BuildProperties: { Binary: handlers }
     Properties:
       Description: Aborts rollouts and removes the hooks when this stack is deleted.
+      Handler: removal
       Policies:
         - !Ref RecordPolicy
         - Statement:
@@ -534,14 +572,40 @@ Resources:
         DestinationConfig:
           OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
 
-  ProbeFunction:
+  # The same check for the probe's binary, outside the VPC, where CloudFormation can be reached.
+  ProbeStartCheckFunction:
     Type: AWS::Serverless::Function
     Condition: HasProbe
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: probe }
     Properties:
+      Description: Tells CloudFormation that the probe's binary starts.
+      Handler: start-check
+      AutoPublishAlias: checked
+      VersionDeletionPolicy: Delete
+
+  ProbeStartCheck:
+    Type: Custom::ChangeoverStartCheck
+    Condition: HasProbe
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      ServiceToken: !GetAtt ProbeStartCheckFunction.Arn
+      ServiceTimeout: 120
+      Code: !Ref ProbeStartCheckFunction.Version
+      Architecture: !Ref Architecture
+
+  ProbeFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasProbe
+    DependsOn: ProbeStartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: probe }
+    Properties:
       Description: Checks instances' ports from inside their VPC.
+      Handler: probe
       FunctionName: !Sub changeover-probe-${ProbeVpc}
       Timeout: 9
       Tags: { "changeover:part": probe }

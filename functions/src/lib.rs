@@ -15,31 +15,28 @@ use serde_json::{Value, json};
 pub use events::{Cue, cues};
 pub use failure::Failure;
 pub use logs::log_to;
-pub use resources::{custom_resource, removal};
-pub use runtime::{serve, serve_alone, serve_answering};
-pub use tasks::batch_step;
+pub use runtime::serve;
 
-/// A handler's work. It is boxed here, or else each binary would compile the engine's futures again.
+/// A handler's work. It is boxed here, or else each caller would compile the engine's futures again.
 pub type Handling<'a> = Pin<Box<dyn Future<Output = Result<Value, Failure>> + 'a>>;
 pub type Handler = fn(&Engine, Value) -> Handling<'_>;
 
-/// By the name of its binary, for a caller that holds every function. A binary names its one handler,
-/// and links only that.
+/// By a function's `Handler` in the template. The probe has a binary of its own.
 pub fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "lifecycle-hook" | "drain-events" => drain,
-        "batch-step" => batch_step,
+        "batch-step" => tasks::batch_step,
         "trigger" => trigger,
         "sweeper" => sweep,
-        "probe" => probe,
-        "custom-resource" => custom_resource,
-        "removal" => removal,
+        "custom-resource" => resources::custom_resource,
+        "removal" => resources::removal,
+        "start-check" => resources::start_check,
         _ => return None,
     })
 }
 
 /// Serves `lifecycle-hook` and `drain-events`, which differ only in what is subscribed to them.
-pub fn drain(engine: &Engine, event: Value) -> Handling<'_> {
+fn drain(engine: &Engine, event: Value) -> Handling<'_> {
     Box::pin(async move {
         let mut outcomes = Vec::new();
         for cue in cues(&event) {
@@ -59,7 +56,7 @@ pub fn drain(engine: &Engine, event: Value) -> Handling<'_> {
     })
 }
 
-pub fn trigger(engine: &Engine, event: Value) -> Handling<'_> {
+fn trigger(engine: &Engine, event: Value) -> Handling<'_> {
     Box::pin(async move {
         let mut outcomes = Vec::new();
         for cue in cues(&event) {
@@ -79,15 +76,11 @@ pub fn trigger(engine: &Engine, event: Value) -> Handling<'_> {
 }
 
 /// Whatever the schedule sends, the work is the same.
-pub fn sweep(engine: &Engine, _event: Value) -> Handling<'_> {
+fn sweep(engine: &Engine, _event: Value) -> Handling<'_> {
     Box::pin(async move {
         engine.sweep().await?;
         Ok(json!("swept"))
     })
-}
-
-pub fn probe(engine: &Engine, event: Value) -> Handling<'_> {
-    Box::pin(async move { Ok(json!(engine.probe(&serde_json::from_value(event)?).await)) })
 }
 
 /// An event that asks for nothing is acknowledged. An error would only have it delivered again.

@@ -15,6 +15,13 @@ pub fn removal(engine: &Engine, event: Value) -> Handling<'_> {
     Box::pin(handle(Kind::Removal, engine, event))
 }
 
+pub fn start_check(engine: &Engine, event: Value) -> Handling<'_> {
+    Box::pin(async move {
+        engine.confirm_start(&from_value(event)?).await?;
+        Ok(json!("handled"))
+    })
+}
+
 async fn handle(kind: Kind, engine: &Engine, mut event: Value) -> Result<Value, Failure> {
     if let Some(pending) = event.get_mut("pending") {
         return Ok(json!(engine.look_at_request(kind, from_value(pending.take())?).await?));

@@ -1,4 +1,4 @@
-//! What every binary's `main` does.
+//! The `main` of the `handlers` binary.
 
 use std::sync::Arc;
 
@@ -6,34 +6,19 @@ use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_types::sdk_config::SharedCredentialsProvider;
 use aws_types::service_config::{LoadServiceConfig, ServiceConfigKey};
-use changeover_engine::deployment::Https;
-use changeover_engine::{Engine, Offline, Stack, Tcp};
+use changeover_engine::{Engine, Stack};
+use changeover_net::custom_resource::Https;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{Handler, log_to};
+use crate::{handler, log_to};
 
-/// Builds the engine once, and hands it each event.
-pub fn serve(handler: Handler) -> Result<(), Error> {
-    run(engine_of_stack()?, handler)
-}
-
-/// For a function that sends CloudFormation a custom resource's answer.
-pub fn serve_answering(handler: Handler) -> Result<(), Error> {
-    run(engine_of_stack()?.with_courier(Arc::new(Https)), handler)
-}
-
-/// For the probe, which uses no other part of the stack, and so can be deployed by itself.
-pub fn serve_alone(handler: Handler) -> Result<(), Error> {
-    run(Engine::new(&config(), Stack::default(), Arc::new(Tcp)), handler)
-}
-
-fn engine_of_stack() -> Result<Engine, Error> {
-    Ok(Engine::new(&config(), Stack::from_env(variable)?, Arc::new(Offline)))
-}
-
-fn run(engine: Engine, handler: Handler) -> Result<(), Error> {
+/// Builds the engine once, and hands each event to the function's handler.
+pub fn serve() -> Result<(), Error> {
+    let name = variable("_HANDLER").unwrap_or_default();
+    let handler = handler(&name).ok_or_else(|| format!("changeover has no handler named {name:?}"))?;
+    let engine = Engine::new(&config(), Stack::from_env(variable)?, Arc::new(Https));
     let _logging = log_to(std::io::stdout);
     let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| {
         let function = &context.env_config.function_name;
@@ -51,7 +36,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Lambda puts the region and the credentials in the environment. The SDK's loader would also link
-/// profiles, STS and the instance metadata client into every function.
+/// profiles, STS and the instance metadata client.
 fn config() -> SdkConfig {
     SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())

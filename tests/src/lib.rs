@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 pub mod generate;
+pub mod requests;
 
 use std::path::{Path, PathBuf};
 

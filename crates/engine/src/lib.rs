@@ -12,8 +12,6 @@ pub mod drain;
 mod error;
 mod hooks;
 mod notice;
-mod offline;
-mod probe;
 pub mod rollout;
 mod stack;
 pub mod store;
@@ -25,21 +23,19 @@ use std::sync::{Arc, Mutex};
 use aws_config::SdkConfig;
 use aws_smithy_async::rt::sleep::{AsyncSleep, SharedAsyncSleep, TokioSleep};
 use aws_smithy_async::time::SharedTimeSource;
+use changeover_net::custom_resource::Courier;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 pub use announce::Announced;
 pub use error::{During, Error, Result, Unless};
 pub use hooks::HOOK;
-pub use offline::Offline;
-pub use probe::{Network, ProbeRequest, Tcp};
 pub use stack::Stack;
 
 pub struct Engine {
     pub stack: Stack,
     pub clients: clients::Clients,
-    network: Arc<dyn Network>,
-    courier: Arc<dyn deployment::Courier>,
+    courier: Arc<dyn Courier>,
     clock: SharedTimeSource,
     sleeper: SharedAsyncSleep,
     /// Task definitions never change, so they are read once.
@@ -47,21 +43,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(config: &SdkConfig, stack: Stack, network: Arc<dyn Network>) -> Engine {
+    pub fn new(config: &SdkConfig, stack: Stack, courier: Arc<dyn Courier>) -> Engine {
         Engine {
             stack,
             clients: clients::Clients::new(config),
-            network,
-            courier: Arc::new(Offline),
+            courier,
             clock: config.time_source().unwrap_or_default(),
             sleeper: config.sleep_impl().unwrap_or_else(|| SharedAsyncSleep::new(TokioSleep::new())),
             definitions: Mutex::default(),
         }
-    }
-
-    /// Gives it a way to deliver custom resources' answers.
-    pub fn with_courier(self, courier: Arc<dyn deployment::Courier>) -> Engine {
-        Engine { courier, ..self }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -11,7 +11,8 @@ use aws_config::Region;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_credential_types::provider::SharedCredentialsProvider;
-use changeover_engine::{During, Engine, Stack, Tcp, Unless};
+use changeover_engine::{During, Engine, Stack, Unless};
+use changeover_net::custom_resource::Https;
 
 use self::clock::AwsClock;
 use self::credentials::Witness;
@@ -68,7 +69,7 @@ impl Account {
         });
         let provider = SharedCredentialsProvider::new(credentials.clone());
         let config = config.into_builder().credentials_provider(provider).build();
-        let engine = Engine::new(&config, Stack::default(), Arc::new(Tcp));
+        let engine = Engine::new(&config, Stack::default(), Arc::new(Https));
         let stack_name = options.stack.trim().to_owned();
         Ok(Account {
             engine,

@@ -17,7 +17,7 @@ use crate::simulation::{self, Options, Outcome, Scenario};
 
 const FRAME_TIME: Duration = Duration::from_millis(80);
 
-/// Watch a simulated ECS cluster roll to a new launch configuration; needs no AWS account
+/// Watch a simulated ECS cluster roll to a new launch template version; needs no AWS account
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Simulated seconds to the real one, in a terminal

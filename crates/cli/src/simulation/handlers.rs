@@ -11,15 +11,16 @@ use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
-use changeover_engine::deployment::Courier;
-use changeover_engine::{Engine, Network};
+use changeover_engine::Engine;
 use changeover_functions::{Handler, handler};
+use changeover_net::custom_resource::Courier;
+use changeover_net::probe::{Network, probe};
 use changeover_sim::api::REGION;
 use changeover_sim::time::Moment;
 use changeover_sim::{Code, Connection, Failure, Stack};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, LocalBoxFuture};
-use serde_json::Value;
+use serde_json::{Value, from_value, json};
 use tracing::Instrument;
 
 use crate::commands;
@@ -32,28 +33,44 @@ pub struct Handlers {
 }
 
 struct Deployed {
-    binary: String,
-    handler: Handler,
-    engine: Engine,
+    name: String,
+    binary: Binary,
+}
+
+enum Binary {
+    Handlers(Handler, Box<Engine>),
+    Probe(Ports),
+}
+
+impl Binary {
+    async fn invoke(&self, event: Value) -> Result<Value, changeover_functions::Failure> {
+        match self {
+            Binary::Handlers(handler, engine) => handler(engine, event).await,
+            Binary::Probe(ports) => Ok(json!(probe(ports, &from_value(event)?).await)),
+        }
+    }
 }
 
 impl Handlers {
     pub fn new(stack: &Stack, connection: &Connection) -> anyhow::Result<Self> {
         let config = sdk_config(connection);
-        let network = Arc::new(Ports(connection.clone()));
         let answers = Arc::new(Answers { connection: connection.clone(), sent: Mutex::default() });
         let engine = |functions: &[changeover_sim::stack::Function]| -> anyhow::Result<Engine> {
             let variable =
                 |name: &str| functions.iter().find_map(|function| function.environment.get(name).cloned());
-            let engine = Engine::new(&config, changeover_engine::Stack::from_env(variable)?, network.clone());
-            Ok(engine.with_courier(answers.clone()))
+            Ok(Engine::new(&config, changeover_engine::Stack::from_env(variable)?, answers.clone()))
         };
         let deploy = |declared: &changeover_sim::stack::Function| {
-            let binary = declared.binary.clone();
-            let handler = handler(&binary).with_context(|| format!("no handler is named {binary}"))?;
-            let engine =
-                engine(std::slice::from_ref(declared)).with_context(|| format!("{binary} cannot start"))?;
-            anyhow::Ok(Rc::new(Deployed { binary, handler, engine }))
+            let name = declared.handler.clone();
+            let binary = if name == "probe" {
+                Binary::Probe(Ports(connection.clone()))
+            } else {
+                let handler = handler(&name).with_context(|| format!("no handler is named {name}"))?;
+                let engine =
+                    engine(std::slice::from_ref(declared)).with_context(|| format!("{name} cannot start"))?;
+                Binary::Handlers(handler, Box::new(engine))
+            };
+            anyhow::Ok(Rc::new(Deployed { name, binary }))
         };
         Ok(Self {
             functions: stack.functions.iter().map(deploy).collect::<Result<_, _>>()?,
@@ -66,9 +83,9 @@ impl Handlers {
 impl Code for Handlers {
     fn invoke(&self, function: usize, event: Value) -> LocalBoxFuture<'static, Result<Value, Failure>> {
         let deployed = self.functions[function].clone();
-        let span = tracing::info_span!("function", name = %deployed.binary);
+        let span = tracing::info_span!("function", name = %deployed.name);
         let handler = async move {
-            let reply = (deployed.handler)(&deployed.engine, event).await;
+            let reply = deployed.binary.invoke(event).await;
             reply.map_err(|failure| Failure::new(failure.name(), failure.to_string()))
         };
         handler.instrument(span).boxed_local()

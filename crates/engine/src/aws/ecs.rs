@@ -8,6 +8,7 @@ use aws_sdk_ecs::types::{
 use changeover_core::cluster::{CORDON, Host, HostStatus, Port, Room, Stage, Task};
 use changeover_core::fleet::InstanceId;
 
+use super::balancers::TargetState;
 use super::{count, owned, short_name};
 use crate::{During, Engine, Error, Result, Unless, each};
 
@@ -20,6 +21,23 @@ pub struct DescribedTask {
     pub healthy: Option<bool>,
     pub addresses: Vec<String>,
     pub host_ports: Vec<i32>,
+}
+
+impl DescribedTask {
+    /// Running, passing its own health check if it has one, and healthy in each of its service's balancers.
+    pub fn is_healthy(&self, checked: bool, instance: &str, balancers: &[Vec<TargetState>]) -> bool {
+        let is_this_task = |target: &TargetState| {
+            let on_its_port =
+                self.host_ports.is_empty() || target.port.is_none_or(|port| self.host_ports.contains(&port));
+            self.addresses.contains(&target.id) || (target.id == instance && on_its_port)
+        };
+        self.task.stage == Stage::Running
+            && !self.task.asked_to_stop
+            && self.healthy.unwrap_or(!checked)
+            && balancers
+                .iter()
+                .all(|targets| targets.iter().any(|target| target.is_healthy() && is_this_task(target)))
+    }
 }
 
 /// A container instance, with what only a drain needs.

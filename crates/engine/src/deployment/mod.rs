@@ -1,13 +1,11 @@
 //! What a deployment tool needs: whether a change has reached a group, and removing changeover.
 
-mod answer;
 mod removal;
 mod resource;
 mod standing;
 mod vigil;
 
-pub use answer::{Courier, Https};
 pub use removal::Removal;
-pub use resource::{Kind, Pending, Request};
+pub use resource::{Kind, Pending};
 pub use standing::{Standing, State};
 pub use vigil::Vigil;

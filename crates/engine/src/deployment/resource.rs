@@ -1,19 +1,18 @@
-//! The two CloudFormation custom resources. Each request gets an answer, whatever goes wrong.
+//! The CloudFormation custom resources. Each request gets an answer, whatever goes wrong.
 //!
 //! A request that cannot be answered at once goes to a state machine, which has it looked at again.
 
 use changeover_core::time::{STALE, passed, seconds};
+use changeover_net::custom_resource::{self, Request, shortened};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{State, Vigil};
 use crate::{During, Engine, Error, Result};
 
 /// The longest that CloudFormation waits, in seconds.
 const HOUR: i64 = 3600;
-/// An answer holds 4,096 bytes, of which the ids can take 1,500.
-const MOST_REASON_BYTES: usize = 1200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -21,22 +20,6 @@ pub enum Kind {
     Rollout,
     /// `Custom::ChangeoverRemoval`, in changeover's own.
     Removal,
-}
-
-/// Only what an answer cannot do without is required, so that a bad request is answered too.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Request {
-    request_type: String,
-    #[serde(rename = "ResponseURL")]
-    response_url: String,
-    stack_id: String,
-    request_id: String,
-    logical_resource_id: String,
-    physical_resource_id: Option<String>,
-    /// Left out of a state machine's input: it may be large, or hold secrets.
-    #[serde(default, skip_serializing)]
-    resource_properties: Value,
 }
 
 /// A request that is being worked on. It passes from state to state.
@@ -123,6 +106,12 @@ impl Engine {
         Ok(Pending { answered: true, ..pending })
     }
 
+    /// Answers `Custom::ChangeoverStartCheck`.
+    pub async fn confirm_start(&self, request: &Request) -> Result<()> {
+        let sent = custom_resource::confirm_start(&*self.courier, request).await;
+        sent.map_err(|why| Error::reply("answering CloudFormation", why))
+    }
+
     async fn judge_rollout(&self, pending: &mut Pending) -> Verdict {
         // A failure now would leave the stack in UPDATE_ROLLBACK_FAILED, which takes a person to undo.
         match self.is_rolling_back(&pending.request.stack_id).await {
@@ -159,28 +148,15 @@ impl Engine {
 
     async fn answer(&self, pending: &Pending, status: &str, reason: &str) -> Result<()> {
         let request = &pending.request;
-        // Another id would have CloudFormation delete the resource that has the present one.
-        let physical = request.physical_resource_id.as_ref().unwrap_or(&request.logical_resource_id);
-        let body = json!({
-            "Status": status,
-            "Reason": shortened(reason),
-            "PhysicalResourceId": physical,
-            "StackId": request.stack_id,
-            "RequestId": request.request_id,
-            "LogicalResourceId": request.logical_resource_id,
-        });
+        let body = request.answer(status, reason);
         tracing::info!(group = pending.subject, stack = request.stack_id, status, "{reason}");
-        let mut sent = self.courier.put(&request.response_url, body.to_string()).await;
+        let mut sent = self.courier.put(&request.response_url, body.clone()).await;
         for pause in [1, 2] {
             if sent.is_err() {
                 self.sleep(seconds(pause)).await;
-                sent = self.courier.put(&request.response_url, body.to_string()).await;
+                sent = self.courier.put(&request.response_url, body.clone()).await;
             }
         }
         sent.map_err(|why| Error::reply("answering CloudFormation", why))
     }
-}
-
-fn shortened(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MOST_REASON_BYTES)]
 }

@@ -8,12 +8,12 @@ use changeover_core::fleet::{Gate, InstanceId, Member};
 use changeover_core::policy::{Policy, Strategy};
 use changeover_core::rollout::{Check, Known, Role, Rollout};
 use changeover_core::time::{passed, seconds};
+use changeover_net::probe::{ProbeReply, ProbeRequest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::aws::documents::{Run, RunState};
-use crate::probe::{ProbeReply, ProbeRequest};
 use crate::{During, Engine, Error, Result, each};
 
 /// The line with which a check document asks for its instance to go last.

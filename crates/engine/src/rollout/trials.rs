@@ -69,7 +69,7 @@ impl Engine {
             );
             for (_, host, task) in tasks {
                 let checked = self.definition(&task.definition).await?.has_health_check;
-                let healthy = is_healthy(task, checked, &host.instance.0, &balancers);
+                let healthy = task.is_healthy(checked, &host.instance.0, &balancers);
                 trials.entry(name.clone()).or_default().insert(task.task.arn.clone(), healthy);
             }
         }
@@ -100,68 +100,5 @@ impl Engine {
             running().filter(|name| observation.services.get(*name).is_some_and(|it| it.service.daemon));
         rollout.daemons = Some(daemons.map(str::to_owned).collect());
         Ok(())
-    }
-}
-
-/// Running, passing its own health check if it has one, and healthy in each of its service's balancers.
-fn is_healthy(task: &DescribedTask, checked: bool, instance: &str, balancers: &[Vec<TargetState>]) -> bool {
-    let is_this_task = |target: &TargetState| {
-        let on_its_port =
-            task.host_ports.is_empty() || target.port.is_none_or(|port| task.host_ports.contains(&port));
-        task.addresses.contains(&target.id) || (target.id == instance && on_its_port)
-    };
-    task.task.stage == Stage::Running
-        && !task.task.asked_to_stop
-        && task.healthy.unwrap_or(!checked)
-        && balancers
-            .iter()
-            .all(|targets| targets.iter().any(|target| target.is_healthy() && is_this_task(target)))
-}
-
-#[cfg(test)]
-mod tests {
-    use changeover_core::cluster::Task;
-
-    use super::*;
-
-    fn running(addresses: &[&str], host_ports: &[i32]) -> DescribedTask {
-        let text = String::new;
-        DescribedTask {
-            task: Task {
-                arn: text(),
-                host: text(),
-                family: text(),
-                group: text(),
-                stage: Stage::Running,
-                asked_to_stop: false,
-            },
-            definition: text(),
-            healthy: None,
-            addresses: addresses.iter().map(ToString::to_string).collect(),
-            host_ports: host_ports.to_vec(),
-        }
-    }
-
-    fn target(id: &str, port: i32, state: &str) -> TargetState {
-        TargetState { id: id.into(), port: Some(port), state: state.into() }
-    }
-
-    #[test]
-    fn a_health_check_that_has_not_answered_is_no_proof() {
-        assert!(!is_healthy(&running(&[], &[]), true, "i-1", &[]));
-        assert!(is_healthy(&running(&[], &[]), false, "i-1", &[]));
-    }
-
-    #[test]
-    fn a_task_must_be_healthy_on_its_own_port_or_address() {
-        let targets = [vec![
-            target("i-1", 32768, "healthy"),
-            target("i-1", 32769, "initial"),
-            target("127.0.0.7", 80, "healthy"),
-        ]];
-        assert!(is_healthy(&running(&[], &[32768]), false, "i-1", &targets));
-        assert!(!is_healthy(&running(&[], &[32769]), false, "i-1", &targets));
-        assert!(is_healthy(&running(&["127.0.0.7"], &[]), false, "i-2", &targets));
-        assert!(!is_healthy(&running(&["127.0.0.8"], &[]), false, "i-2", &targets));
     }
 }

@@ -62,7 +62,7 @@ impl Cloud {
         self.ledger.usage.count_invocation(self.now.since(invocation.began), function.memory_mb);
         if let Err(failure) = &outcome {
             self.ledger.usage.function_errors += 1;
-            self.note(Event::FunctionError { function: function.binary.clone(), failure: failure.clone() });
+            self.note(Event::FunctionError { function: function.handler.clone(), failure: failure.clone() });
         }
         match (invocation.origin, outcome) {
             (Origin::Queue { .. }, Ok(_)) => {}

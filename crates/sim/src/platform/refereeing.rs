@@ -48,7 +48,7 @@ impl Cloud {
         let function = self.invocations.get(&id).map(|it| &self.stack.functions[it.function]);
         if call.operation == "DescribeAutoScalingGroups"
             && call.input["IncludeInstances"] != "false"
-            && function.is_some_and(|function| function.binary == "batch-step")
+            && function.is_some_and(|function| function.handler == "batch-step")
             && self.last_to_look.replace(id) != Some(id)
         {
             let names = Input::new(call.service, &call.input).list("AutoScalingGroupNames");

@@ -15,7 +15,7 @@ use crate::timeline::Event;
 #[derive(Debug, Clone)]
 pub struct Injection {
     pub at: Moment,
-    /// The function's binary, such as `lifecycle-hook`.
+    /// The function's `Handler`, such as `lifecycle-hook`.
     pub function: String,
     pub event: Value,
 }
@@ -79,7 +79,7 @@ impl Cloud {
     pub(super) fn inject(&mut self, index: usize, injection: Injection) {
         self.scripted_left -= 1;
         self.last_activity = self.now;
-        match self.stack.functions.iter().position(|function| function.binary == injection.function) {
+        match self.stack.functions.iter().position(|function| function.handler == injection.function) {
             Some(function) => self.invoke(function, injection.event, Origin::Injection(index)),
             None => {
                 let outcome = Err(Failure::new("ResourceNotFoundException", injection.function));

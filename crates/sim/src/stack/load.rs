@@ -14,7 +14,6 @@ pub(super) struct Resource {
     pub kind: String,
     pub identity: Identity,
     pub properties: Value,
-    binary: Option<String>,
 }
 
 impl Stack {
@@ -112,8 +111,7 @@ impl Resource {
         let globals = &template.0["Globals"][kind.trim_start_matches("AWS::Serverless::")];
         let mut properties = template.resolve(globals)?;
         merge(&mut properties, template.resolve(&entry["Properties"])?);
-        let binary = entry["Metadata"]["BuildProperties"]["Binary"].as_str().map(str::to_owned);
-        Ok(Some(Self { id: id.to_owned(), kind, identity: template.identity(id, 0)?, properties, binary }))
+        Ok(Some(Self { id: id.to_owned(), kind, identity: template.identity(id, 0)?, properties }))
     }
 }
 
@@ -141,7 +139,7 @@ fn function(resource: &Resource, role: String) -> Result<Function, String> {
     let variables = properties["Environment"]["Variables"].as_object().into_iter().flatten();
     let tags = properties["Tags"].as_object().into_iter().flatten();
     Ok(Function {
-        binary: resource.binary.clone().unwrap_or_else(|| resource.id.clone()),
+        handler: properties["Handler"].as_str().unwrap_or(&resource.id).to_owned(),
         environment: variables.map(|(name, value)| (name.clone(), text(value))).collect(),
         name: resource.identity.name.clone(),
         arn: resource.identity.arn.clone(),

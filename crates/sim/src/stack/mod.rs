@@ -44,8 +44,8 @@ pub struct Stack {
 
 #[derive(Debug, Clone)]
 pub struct Function {
-    /// The binary that it runs, or else its logical id.
-    pub binary: String,
+    /// Its `Handler`, or else its logical id.
+    pub handler: String,
     pub environment: BTreeMap<String, String>,
     pub(crate) name: String,
     pub(crate) arn: String,

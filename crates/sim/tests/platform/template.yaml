@@ -32,9 +32,8 @@ Resources:
               - !If [HasEmail, { Effect: Allow, Action: sns:Publish, Resource: !Ref AlertTopic }, !Ref AWS::NoValue]
   Worker:
     Type: AWS::Serverless::Function
-    Metadata:
-      BuildProperties: { Binary: worker }
     Properties:
+      Handler: worker
       Role: !GetAtt WorkerRole.Arn
       Environment:
         Variables: { MACHINE: !Sub "${RolloutMachine.Name} in ${AWS::Region}" }

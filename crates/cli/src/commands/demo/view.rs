@@ -106,8 +106,8 @@ impl View {
 
     fn sentence(&self) -> [String; 2] {
         let text = match (self.sentence.as_str(), self.to_replace) {
-            ("", 0) => "Every instance runs the group's launch configuration.",
-            ("", _) => "The group has a new launch configuration.",
+            ("", 0) => "Every instance runs the launch template's latest version.",
+            ("", _) => "The launch template has a new version.",
             (sentence, _) => sentence,
         };
         let mut lines = [String::new(), String::new()];

@@ -1,0 +1,7 @@
+//! Rollouts, where one scenario file is not enough.
+
+mod batches;
+mod flaws;
+mod long;
+mod retypes;
+mod task_health;

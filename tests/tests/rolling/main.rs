@@ -1,7 +1,0 @@
-//! Rollouts, where one scenario file is not enough.
-
-mod batches;
-mod flaws;
-mod long;
-mod probes;
-mod retypes;
