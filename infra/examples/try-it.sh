@@ -7,7 +7,8 @@ usage() {
 Usage: try-it.sh [--yes] [SUBNET,SUBNET...]
 
 Needs aws, sam and changeover, and AWS_REGION or a profile's region. Unless a stack named changeover
-exists, it also needs a release in dist/. The subnets default to those of the default VPC.
+exists, it also needs a release in dist/. The subnets default to those of the default VPC
+whose zones have t3.small.
 TEXT
 }
 
@@ -34,10 +35,26 @@ for tool in aws sam changeover; do
 done
 
 account=$(aws sts get-caller-identity --query Account --output text)
+# Not every zone has every instance type.
+zones=$(aws ec2 describe-instance-type-offerings --location-type availability-zone \
+  --filters Name=instance-type,Values=t3.small --query 'InstanceTypeOfferings[].Location' --output text | tr '\t\n' ,,)
+zones=${zones%,}
+[[ -n $zones ]] || fail "this region has no t3.small"
+
+subnets_where() {
+  aws ec2 describe-subnets --filters "$1" "Name=availability-zone,Values=$zones" \
+    --query 'Subnets[].SubnetId' --output text | tr '\t\n' ,,
+}
+
 if [[ -z $subnets ]]; then
-  subnets=$(aws ec2 describe-subnets --filters Name=default-for-az,Values=true \
-    --query 'Subnets[:2].SubnetId' --output text | tr '\t' ,)
-  [[ -n $subnets ]] || fail "there is no default VPC. Name the subnets"
+  subnets=$(subnets_where Name=default-for-az,Values=true)
+  subnets=${subnets%,}
+  [[ -n $subnets ]] || fail "there is no default subnet in a zone that has t3.small: $zones. Name the subnets"
+else
+  usable=$(subnets_where "Name=subnet-id,Values=$subnets")
+  for subnet in ${subnets//,/ }; do
+    [[ ,$usable == *",$subnet,"* ]] || fail "$subnet is not in a zone that has t3.small: $zones"
+  done
 fi
 
 # Only a clear "does not exist" makes the stack ours to create, and so to delete.

@@ -16,7 +16,9 @@ echo "$call" >> calls
 case $call in
   *"$FAILS"*) echo "$ERROR" >&2; exit 254 ;;
   *"describe-stacks --stack-name changeover") [ -n "$DEPLOYED" ] || { echo "Stack does not exist" >&2; exit 254; } ;;
-  *describe-subnets*) printf 'subnet-1\\tsubnet-2\\n' ;;
+  *describe-instance-type-offerings*Values=t3.small*) printf 'us-east-1a\\tus-east-1b\\n' ;;
+  *describe-subnets*availability-zone,Values=us-east-1a,us-east-1b\\ *) printf 'subnet-1\\tsubnet-2\\n' ;;
+  *describe-subnets*) printf 'subnet-e\\tsubnet-1\\tsubnet-2\\n' ;;
   *Revision=2) [ -n "$STUCK" ] || touch rolled ;;
   *describe-auto-scaling-groups*) [ -e rolled ] && echo i-3 i-4 || echo i-1 i-2 ;;
 esac
@@ -30,10 +32,10 @@ def try_it(tmp_path):
         (tmp_path / tool).chmod(0o755)
     (tmp_path / "template.yaml").touch()
 
-    def run(answer="y\n", **variables):
+    def run(*arguments, answer="y\n", **variables):
         environment = {"PATH": f"{tmp_path}:{os.defpath}", "RELEASE": str(tmp_path), "FAILS": "never"} | variables
         done = subprocess.run(
-            EXAMPLES / "try-it.sh", input=answer, env=environment, cwd=tmp_path, capture_output=True, text=True
+            [EXAMPLES / "try-it.sh", *arguments], input=answer, env=environment, cwd=tmp_path, capture_output=True, text=True
         )
         calls = (tmp_path / "calls").read_text().splitlines()
         deleted = [call.split()[-1].rstrip("-0123456789") for call in calls if " delete-stack " in call]
@@ -47,6 +49,13 @@ def test_try_it_deploys_rolls_and_deletes_the_example_before_changeover(try_it):
     assert done.returncode == 0, done.stderr
     assert deployed[0].startswith("sam ") and deployed[2].endswith("Subnets=subnet-1,subnet-2 Revision=2")
     assert deleted == ["changeover-try", "changeover"]
+
+
+def test_try_it_takes_named_subnets_only_in_zones_that_have_the_instance_type(try_it):
+    done, deployed, _ = try_it("subnet-1,subnet-e")
+    assert "subnet-e is not in a zone that has t3.small" in done.stderr and deployed == []
+    done, deployed, _ = try_it("subnet-2", "subnet-1")
+    assert deployed[2].endswith("Subnets=subnet-2,subnet-1 Revision=2"), done.stderr
 
 
 def test_try_it_keeps_a_changeover_that_was_there(try_it):
@@ -79,11 +88,17 @@ def test_the_pulumi_example_tags_its_group_and_waits_for_it():
             return args.name, args.inputs | {"name": args.name, "arn": args.name, "latestVersion": 7}
 
         def call(self, args):
-            return {"ids": ["subnet-1"], "value": "ami-1", "region": "us-east-1"}
+            filters = {it["name"]: it["values"] for it in args.args.get("filters", [])}
+            if args.token.endswith("getInstanceTypeOfferings"):
+                assert (args.args["locationType"], filters) == ("availability-zone", {"instance-type": ["t3.small"]})
+                return {"locations": ["us-east-1a"]}
+            zones = filters.get("availability-zone", ["us-east-1a", "us-east-1e"])
+            return {"ids": [f"subnet-{zone}" for zone in zones], "value": "ami-1", "region": "us-east-1"}
 
     pulumi.runtime.set_mocks(Mocks())
     pulumi.runtime.test(lambda: runpy.run_path(str(EXAMPLES / "pulumi/__main__.py")) and None)()
     assert b"ECS_CLUSTER=example" in base64.b64decode(made["LaunchTemplate"]["userData"])
     assert {"key": "changeover:mode", "value": "roll", "propagateAtLaunch": False} in made["Group"]["tags"]
+    assert made["Group"]["vpcZoneIdentifiers"] == ["subnet-us-east-1a"]
     assert made["Group"]["launchTemplate"]["version"] == "7"
     assert (made["Command"]["environment"]["GROUP"], made["Command"]["triggers"]) == ("hosts", [7])

@@ -5,6 +5,7 @@ import { AutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
 import * as ec2 from "aws-cdk-lib/aws-ec2";
 import * as ecs from "aws-cdk-lib/aws-ecs";
 import { ManagedPolicy, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
+import { AwsCustomResource, AwsCustomResourcePolicy, PhysicalResourceId } from "aws-cdk-lib/custom-resources";
 import { AwsSolutionsChecks } from "cdk-nag";
 import { Changeover } from "changeover-cdk";
 
@@ -14,7 +15,27 @@ const changeover = new Changeover(platform, "Changeover");
 Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
 
 const stack = new Stack(app, "changeover-example");
+const instanceType = new ec2.InstanceType("t3.small");
+
+// Not every zone has every instance type. The pattern leaves out Local Zones.
+const offerings = new AwsCustomResource(stack, "Zones", {
+  onCreate: {
+    service: "ec2",
+    action: "DescribeInstanceTypeOfferings",
+    parameters: {
+      LocationType: "availability-zone",
+      Filters: [
+        { Name: "instance-type", Values: [instanceType.toString()] },
+        { Name: "location", Values: [`${stack.region}?`] },
+      ],
+    },
+    physicalResourceId: PhysicalResourceId.of("zones"),
+  },
+  policy: AwsCustomResourcePolicy.fromSdkCalls({ resources: AwsCustomResourcePolicy.ANY_RESOURCE }),
+  installLatestAwsSdk: false,
+});
 const vpc = new ec2.Vpc(stack, "Vpc", {
+  availabilityZones: ["0", "1"].map((index) => offerings.getResponseField(`InstanceTypeOfferings.${index}.Location`)),
   natGateways: 0,
   subnetConfiguration: [{ name: "public", subnetType: ec2.SubnetType.PUBLIC }],
 });
@@ -26,7 +47,7 @@ userData.addCommands(
   `echo ECS_CLUSTER=${cluster.clusterName} >> /etc/ecs/ecs.config`,
 );
 const launchTemplate = new ec2.LaunchTemplate(stack, "Launch", {
-  instanceType: new ec2.InstanceType("t3.small"),
+  instanceType,
   machineImage: ecs.EcsOptimizedImage.amazonLinux2023(),
   securityGroup: new ec2.SecurityGroup(stack, "Hosts", { vpc }),
   blockDevices: [{ deviceName: "/dev/xvda", volume: ec2.BlockDeviceVolume.ebs(30, { encrypted: true }) }],
@@ -56,5 +77,6 @@ Validations.of(stack).acknowledge(
   { id: "AwsSolutions-ECS4", reason: "So would Container Insights." },
   { id: "AwsSolutions-ECS7", reason: "Nobody reads the example's container logs." },
   { id: "AwsSolutions-AS3", reason: "changeover reports what happens to the group." },
-  { id: "AwsSolutions-IAM4", reason: "AWS keeps this policy in step with the ECS agent." },
+  { id: "AwsSolutions-IAM4", reason: "AWS keeps these policies in step with the ECS agent and with Lambda." },
+  { id: "AwsSolutions-IAM5", reason: "DescribeInstanceTypeOfferings takes no resource." },
 );

@@ -7,8 +7,16 @@ import pulumi
 import pulumi_aws as aws
 from pulumi_command import local
 
+INSTANCE_TYPE = "t3.small"
+
 revision = pulumi.Config().get_int("revision") or 1
-subnets = aws.ec2.get_subnets(filters=[{"name": "default-for-az", "values": ["true"]}])
+# Not every zone has every instance type.
+zones = aws.ec2.get_instance_type_offerings(
+    location_type="availability-zone", filters=[{"name": "instance-type", "values": [INSTANCE_TYPE]}]
+)
+subnets = aws.ec2.get_subnets(
+    filters=[{"name": "default-for-az", "values": ["true"]}, {"name": "availability-zone", "values": zones.locations}]
+)
 image = aws.ssm.get_parameter(name="/aws/service/ecs/optimized-ami/amazon-linux-2023/recommended/image_id")
 
 cluster = aws.ecs.Cluster("example")
@@ -27,7 +35,7 @@ def user_data(cluster_name: str) -> str:
 launch = aws.ec2.LaunchTemplate(
     "host",
     image_id=image.value,
-    instance_type="t3.small",
+    instance_type=INSTANCE_TYPE,
     iam_instance_profile={"arn": aws.iam.InstanceProfile("host", role=agent.role).arn},
     user_data=cluster.name.apply(user_data),
 )

@@ -4,7 +4,9 @@ Description: An ECS cluster that changeover rolls. Deploy again with another Rev
 Parameters:
   Subnets:
     Type: List<AWS::EC2::Subnet::Id>
-    Description: Subnets from which instances can reach ECS and a public registry.
+    Description: >-
+      Subnets from which instances can reach ECS and a public registry, in zones that have t3.small. List those with
+      aws ec2 describe-instance-type-offerings --location-type availability-zone --filters Name=instance-type,Values=t3.small
   Revision:
     Type: Number
     Default: 1

@@ -18,10 +18,29 @@ data "aws_region" "current" {}
 
 data "aws_partition" "current" {}
 
+locals {
+  instance_type = "t3.small"
+}
+
+# Not every zone has every instance type.
+data "aws_ec2_instance_type_offerings" "zones" {
+  location_type = "availability-zone"
+
+  filter {
+    name   = "instance-type"
+    values = [local.instance_type]
+  }
+}
+
 data "aws_subnets" "default" {
   filter {
     name   = "default-for-az"
     values = ["true"]
+  }
+
+  filter {
+    name   = "availability-zone"
+    values = data.aws_ec2_instance_type_offerings.zones.locations
   }
 }
 
@@ -61,7 +80,7 @@ resource "aws_iam_instance_profile" "host" {
 
 resource "aws_launch_template" "host" {
   image_id      = data.aws_ssm_parameter.image.insecure_value
-  instance_type = "t3.small"
+  instance_type = local.instance_type
   user_data = base64encode(<<-EOT
     #!/bin/sh
     # revision ${var.revision}
