@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Checks the templates and state machines with AWS's own linter and with asl-validator.
 set -euo pipefail
+source tests/outside/tools.sh
 
-[ -x "$TOOLS/sam/bin/sam" ] || { python3 -m venv "$TOOLS/sam" && "$TOOLS/sam/bin/pip" install -q aws-sam-cli==1.170.0; }
+use_sam
 [ -x "$TOOLS/asl/node_modules/.bin/asl-validator" ] || npm install --silent --prefix "$TOOLS/asl" asl-validator@4.0.0
 
 for template in infra/template.yaml infra/probe.yaml infra/policies/template.yaml; do
-  "$TOOLS/sam/bin/sam" validate --lint --template "$template"
+  sam validate --lint --template "$template"
 done
 
 # The validator knows nothing of substitutions, so each gets a value of the right shape.

@@ -5,8 +5,8 @@ source tests/outside/tools.sh
 
 use_test_tools
 config=tests/outside/pyproject.toml
-ruff check --no-cache --config $config infra/release.py infra/examples/pulumi tests/outside
-ruff format --no-cache --config $config --check infra/release.py infra/examples/pulumi tests/outside
-mypy --config-file $config --cache-dir "$TOOLS/mypy" infra/release.py infra/examples/pulumi/__main__.py
-shellcheck --external-sources infra/examples/try-it.sh tests/outside/tools.sh tests/planted/run .ci/run .ci/checks/*.sh
+ruff check --no-cache --config $config infra/*.py infra/examples/pulumi tests/outside
+ruff format --no-cache --config $config --check infra/*.py infra/examples/pulumi tests/outside
+mypy --config-file $config --cache-dir "$TOOLS/mypy" infra/*.py infra/examples/pulumi/__main__.py
+shellcheck --external-sources infra/examples/try-it.sh tests/outside/tools.sh tests/planted/run .ci/{run,clippy,*.sh,checks/*.sh}
 pytest tests/outside/test_examples.py

@@ -1,13 +1,9 @@
 #!/usr/bin/env bash
-# Validates the module and its example, and applies the module to MiniStack.
+# Validates the archive's module and example, and applies the module to MiniStack.
 set -euo pipefail
 source tests/outside/tools.sh
 
-if [[ ! -x $TOOLS/tofu/bin/tofu ]]; then
-  micromamba create --quiet --yes --prefix "$TOOLS/tofu" --override-channels --channel conda-forge \
-    opentofu=1.11.5 terraform-provider-aws=6.46.0
-fi
-PATH=$TOOLS/tofu/bin:$PATH
+use_conda tofu opentofu=1.11.5 terraform-provider-aws=6.46.0
 tofu fmt -check -diff -recursive infra
 
 # The package files the provider under Terraform's name for it, and OpenTofu asks for its own.
@@ -17,8 +13,8 @@ mkdir -p "$PLUGINS/$wanted/hashicorp/aws/6.46.0"
 ln -sfn "$TOOLS"/tofu/plugins/*/hashicorp/aws/6.46.0/* "$PLUGINS/$wanted/hashicorp/aws/6.46.0/"
 
 # The example uses all three modules.
-tofu -chdir=infra/examples/terraform init -backend=false -plugin-dir="$PLUGINS" >/dev/null
-tofu -chdir=infra/examples/terraform validate
+tofu -chdir="$UNPACKED/infra/examples/terraform" init -backend=false -plugin-dir="$PLUGINS" >/dev/null
+tofu -chdir="$UNPACKED/infra/examples/terraform" validate
 
 use_test_tools
 pytest tests/outside/test_terraform.py

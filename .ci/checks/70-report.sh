@@ -3,15 +3,10 @@
 # The pages and screenshots stay in $TOOLS/report.
 set -euo pipefail
 
-missing=()
-for program in chromium shellcheck; do
-  command -v "$program" >/dev/null || missing+=("$program")
-done
-if [ "${#missing[@]}" -gt 0 ]; then
+if ! command -v chromium >/dev/null; then
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" fonts-dejavu-core >/dev/null
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
-shellcheck "$0"
 
 mkdir -p "$TOOLS/report"
 out=$(realpath "$TOOLS/report")

@@ -17,7 +17,9 @@ import boto3
 from botocore.config import Config
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = ROOT / "dist"
+# The release archive, unpacked outside the checkout.
+UNPACKED = Path(os.environ.get("UNPACKED", ROOT))
+RELEASE = UNPACKED / "dist"
 CHANGEOVER = os.environ.get("CHANGEOVER", str(ROOT / "target/debug/changeover"))
 # MiniStack takes a key of twelve digits as the account, and this is the simulator's.
 ACCOUNT = "123456789012"

@@ -34,9 +34,8 @@ def try_it(tmp_path):
 
     def run(*arguments, answer="y\n", **variables):
         environment = {"PATH": f"{tmp_path}:{os.defpath}", "RELEASE": str(tmp_path), "FAILS": "never"} | variables
-        done = subprocess.run(
-            [EXAMPLES / "try-it.sh", *arguments], input=answer, env=environment, cwd=tmp_path, capture_output=True, text=True
-        )
+        command = [EXAMPLES / "try-it.sh", *arguments]
+        done = subprocess.run(command, input=answer, env=environment, cwd=tmp_path, capture_output=True, text=True)
         calls = (tmp_path / "calls").read_text().splitlines()
         deleted = [call.split()[-1].rstrip("-0123456789") for call in calls if " delete-stack " in call]
         return done, [call for call in calls if " deploy " in call], deleted

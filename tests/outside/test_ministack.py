@@ -1,12 +1,14 @@
-"""MiniStack deploys the release and runs its binaries, state machines and table. The fleet is simulated."""
+"""MiniStack deploys the archive's release and runs its binaries, state machines and table. The fleet is simulated."""
 
 import json
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
-from servers import CHANGEOVER, RELEASE, aimed_at, client, free_port, ministack, result, serving, simulator, until
+from servers import RELEASE, UNPACKED, aimed_at, client, free_port, ministack, result, serving, simulator, until
+from stacks import physical_id, sam_deploy
 
 FLEET = ["AUTO_SCALING", "EC2", "ECS", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2", "SSM"]
 
@@ -41,21 +43,13 @@ def bridge(url):
         yield address, reached
 
 
-def test_a_launch_configuration_update_rolls_the_cluster_with_no_task_killed(tmp_path):
+def test_a_new_launch_template_version_rolls_the_cluster_with_no_task_killed(tmp_path):
     port = free_port()
     fleet = dict.fromkeys(FLEET, f"http://127.0.0.1:{port}")
     with ministack(tmp_path, **fleet) as aws, bridge(aws) as (forward, reached):
         environment = aimed_at(aws, **fleet)
-        deploy = ["sam", "deploy", "--template-file", RELEASE / "template.yaml", "--stack-name", "changeover"]
-        options = ["--resolve-s3", "--capabilities", "CAPABILITY_IAM", "--no-progressbar"]
-        # MiniStack has no alarms on metric math.
-        options += ["--parameter-overrides", "Alarms=false"]
-        subprocess.run(deploy + options, env=environment, cwd=tmp_path, check=True, timeout=600)
-        stacks = client("cloudformation", aws)
-
-        def resource(name):
-            found = stacks.describe_stack_resource(StackName="changeover", LogicalResourceId=name)
-            return found["StackResourceDetail"]["PhysicalResourceId"]
+        sam_deploy(RELEASE / "template.yaml", environment, tmp_path).check_returncode()
+        resource = partial(physical_id, aws)
 
         scenario = Path(__file__).with_name("cluster.toml")
         with simulator(scenario, "--no-functions", "--port", str(port), "--forward", forward) as url:
@@ -63,7 +57,8 @@ def test_a_launch_configuration_update_rolls_the_cluster_with_no_task_killed(tmp
             swept = client("lambda", aws).invoke(FunctionName=resource("SweeperFunction"), Payload="{}")
             assert "FunctionError" not in swept, swept["Payload"].read()
             until("the update", lambda: result(url)["groups"]["web"]["outdated"])
-            subprocess.run([CHANGEOVER, "wait", "web", "--timeout", "8m"], env=environment, check=True)
+            wait = [UNPACKED / "bin/changeover", "wait", "web", "--timeout", "8m"]
+            subprocess.run(wait, env=environment, cwd=tmp_path, check=True)
 
             def ended():
                 listed = client("stepfunctions", aws).list_executions(stateMachineArn=resource("RolloutMachine"))
@@ -81,5 +76,5 @@ def test_a_launch_configuration_update_rolls_the_cluster_with_no_task_killed(tmp
             for part in ("HookTopic", "TriggerFunction", "DrainEventsFunction"):
                 assert any(arn.endswith(resource(part)) for arn in reached), f"nothing reached {part}"
 
-            stacks.delete_stack(StackName="changeover")
+            client("cloudformation", aws).delete_stack(StackName="changeover")
             until("removing the hook", lambda: not result(url)["groups"]["web"]["hooks"])

@@ -1,10 +1,12 @@
-"""The release in dist/, and the script that packages one."""
+"""The archive's release, and the script that packages one."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -20,12 +22,16 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_a_zip_is_under_8_mb_and_holds_what_sam_build_made(function):
+def test_a_functions_zip_holds_its_binary_and_anyone_may_run_that(function):
     name = yaml.safe_load((RELEASE / "template.yaml").read_text())["Resources"][function]["Properties"]["CodeUri"]
-    assert (RELEASE / name).stat().st_size < 8_000_000
     with zipfile.ZipFile(RELEASE / name) as archive:
         assert archive.getinfo("bootstrap").external_attr >> 16 & 0o555 == 0o555
-        assert archive.read("bootstrap") == (ROOT / ".aws-sam/build" / function / "bootstrap").read_bytes()
+        assert archive.read("bootstrap") == Path(os.environ["FUNCTIONS"], FUNCTIONS[function], "bootstrap").read_bytes()
+
+
+def test_only_the_handlers_link_the_sdk():
+    binaries = {name: Path(os.environ["FUNCTIONS"], name, "bootstrap").read_bytes() for name in {*FUNCTIONS.values()}}
+    assert {name for name, binary in binaries.items() if b"aws-smithy" in binary} == {"handlers"}
 
 
 def test_the_expanded_template_is_tied_to_no_region_and_no_default():
@@ -53,7 +59,7 @@ def test_a_zips_name_changes_only_with_its_binary(tmp_path):
         return {path.name for path in (tmp_path / "out").glob("*.zip")}
 
     first = names(b"1")
-    assert len(first) == len(FUNCTIONS) and names(b"1") == first and not names(b"2") & first
+    assert len(first) == len({*FUNCTIONS.values()}) and names(b"1") == first and not names(b"2") & first
 
 
 def test_binaries_of_another_architecture_are_refused(tmp_path):

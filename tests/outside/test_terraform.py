@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from urllib.request import Request
 
 import pytest
-from servers import RELEASE, ROOT, aimed_at, client, ministack, open_url, serving
+from servers import RELEASE, ROOT, UNPACKED, aimed_at, client, ministack, open_url, serving
 
-MODULE = ROOT / "infra/terraform"
+MODULE = UNPACKED / "infra/terraform"
 
 
 @pytest.fixture

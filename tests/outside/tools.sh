@@ -18,6 +18,17 @@ use_python() {
   PATH=$environment/bin:$PATH
 }
 
+# Likewise for packages of conda-forge.
+use_conda() {
+  local environment=$TOOLS/$1
+  shift
+  if [[ $(cat "$environment/installed.txt" 2>/dev/null) != "$*" ]]; then
+    micromamba create --quiet --yes --prefix "$environment" --override-channels --channel conda-forge "$@"
+    echo "$*" >"$environment/installed.txt"
+  fi
+  PATH=$environment/bin:$PATH
+}
+
 use_sam() { use_python sam infra/release-requirements.txt; }
 
 use_test_tools() { use_python outside tests/outside/requirements.txt; }

@@ -34,6 +34,15 @@ async fn an_http_check_gives_the_instances_own_answer_and_follows_no_redirect() 
 }
 
 #[test]
+fn an_http_check_reads_no_certificates() {
+    let nothing = env!("CARGO_MANIFEST_PATH");
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    again.arg("an_http_check_gives").envs([("SSL_CERT_FILE", nothing), ("SSL_CERT_DIR", nothing)]);
+    let printed = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(printed.contains("ok. 1 passed"), "{printed}");
+}
+
+#[test]
 fn the_zookeeper_check_passes_quorum_members_and_puts_the_leader_last() {
     let document: serde_json::Value =
         serde_norway::from_str(include_str!("../../../infra/documents/changeover-zookeeper-check.yaml"))

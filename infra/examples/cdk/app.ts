@@ -78,5 +78,6 @@ Validations.of(stack).acknowledge(
   { id: "AwsSolutions-ECS7", reason: "Nobody reads the example's container logs." },
   { id: "AwsSolutions-AS3", reason: "changeover reports what happens to the group." },
   { id: "AwsSolutions-IAM4", reason: "AWS keeps these policies in step with the ECS agent and with Lambda." },
+  { id: "AwsSolutions-L1", reason: "CDK chooses the runtime of the function that lists the zones." },
   { id: "AwsSolutions-IAM5", reason: "DescribeInstanceTypeOfferings takes no resource." },
 );
