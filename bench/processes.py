@@ -112,4 +112,4 @@ def outputs(cloud: Cloud) -> dict[str, str]:
 def deployed(name: str, cloud: Cloud) -> tuple[list[str], dict[str, str]]:
     """The command and environment of one of changeover's functions, as part of the served stack."""
     names = {"CHANGEOVER" + re.sub("(?=[A-Z])", "_", key).upper(): value for key, value in outputs(cloud).items()}
-    return [str(FUNCTIONS / name / "bootstrap")], cloud.environment | names
+    return [str(FUNCTIONS / "handlers/bootstrap")], cloud.environment | names | {"_HANDLER": name}

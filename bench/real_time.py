@@ -9,6 +9,7 @@ from statistics import median
 
 import cdk_peer
 import fleets
+import tls
 from cloud import ROOT, Cloud, Json, Scenario, peak_megabytes, served, simulate
 from processes import deployed, outputs, running
 
@@ -37,7 +38,7 @@ def hook_event(cloud: Cloud) -> Json:
 
 
 def cold_start(tool: str) -> Json:
-    with served(empty_instance(), with_changeover=True) as cloud:
+    with served(empty_instance(), with_changeover=True) as cloud, tls.in_front_of(cloud.url) as https:
         event = hook_event(cloud)
         folder: Path | None = None
         command, environment = deployed("lifecycle-hook", cloud)
@@ -46,9 +47,13 @@ def cold_start(tool: str) -> Json:
             environment = cloud.environment | {"CLUSTER": "prod"}
         before = len(cloud.result()["outside_writes"])
         began = time.perf_counter()
-        with running(command, environment, folder) as function:
+        with running(command, environment | https, folder) as function:
             function.invoke(event)
-            figures = {"milliseconds": (time.perf_counter() - began) * 1000, "megabytes": peak_megabytes(function.pid)}
+            figures = {
+                "milliseconds": (time.perf_counter() - began) * 1000,
+                "cpu_milliseconds": function.cpu_seconds() * 1000,
+                "megabytes": peak_megabytes(function.pid),
+            }
         if len(cloud.result()["outside_writes"]) == before:
             raise RuntimeError(f"{tool} did nothing about the hook")
         return figures

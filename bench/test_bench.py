@@ -44,5 +44,5 @@ def test_cdks_hook_lets_go_of_a_job_that_outlasts_its_drain_time():
     assert (drains["timed_out"], drains["longest_seconds"]) == (1, 300)
 
 
-def test_both_functions_answer_a_hook_as_processes():
+def test_both_functions_answer_a_hook_as_processes_over_https():
     assert all(real_time.cold_start(tool)["megabytes"] > 1 for tool in ("changeover", "cdk"))
