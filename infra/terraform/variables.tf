@@ -1,10 +1,10 @@
 variable "release" {
-  description = "The folder of a release, as infra/release.py writes it."
+  description = "The dist folder of a release archive, or as infra/release.py writes it."
   type        = string
 
   validation {
     condition     = fileexists("${var.release}/cloudformation.json")
-    error_message = "That folder holds no release. Build one with infra/release.py."
+    error_message = "That folder holds no release. Name the archive's dist folder, or build one with infra/release.py."
   }
 }
 
