@@ -5,7 +5,7 @@ source tests/outside/tools.sh
 
 use_test_tools
 use_sam
-infra/release.py --binaries "$FUNCTIONS" --architecture "$(uname -m | sed s/aarch64/arm64/)"
+infra/release.py --binaries "$FUNCTIONS" --architecture "$ARCHITECTURE"
 mkdir "$UNPACKED"{,-archive}
 infra/archive.py --keep-dist --command "$CHANGEOVER" --out "$UNPACKED-archive"
 

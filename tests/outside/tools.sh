@@ -6,6 +6,9 @@ export AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9
 export SAM_CLI_TELEMETRY=0 CDK_DISABLE_CLI_TELEMETRY=true CHECKPOINT_DISABLE=1
 unset AWS_PROFILE AWS_SESSION_TOKEN
 export TOOLS=${TOOLS:-$PWD/.tools} CHANGEOVER=${CHANGEOVER:-$PWD/target/debug/changeover}
+# This machine's, as Lambda names it.
+ARCHITECTURE=$(uname -m | sed s/aarch64/arm64/)
+export ARCHITECTURE
 
 # Installs a requirements file in the environment $TOOLS/NAME, and puts that first on PATH.
 use_python() {
