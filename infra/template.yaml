@@ -84,6 +84,7 @@ Globals:
         CHANGEOVER_HOOK_TOPIC: !Ref HookTopic
         CHANGEOVER_HOOK_ROLE: !GetAtt HookRole.Arn
         CHANGEOVER_ALERT_TOPIC: !Ref AlertTopic
+        CHANGEOVER_LOGS: !Ref Logs
         CHANGEOVER_TEMPLATE_ROLLBACK: !Ref AllowTemplateRollback
         # Spelt out, since the state machines themselves refer to the functions.
         CHANGEOVER_ROLLOUT_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout

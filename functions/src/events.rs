@@ -1,15 +1,16 @@
-//! Reducing an event to where to look.
+//! Reducing a payload to the group or instance that it is about.
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
-use changeover_core::fleet::InstanceId;
+use changeover_core::capacity::Units;
+use changeover_core::instance::InstanceId;
 use changeover_core::policy;
 use changeover_core::rollout::Resize;
-use changeover_engine::aws::sets::set_name;
+use changeover_core::set::set_name;
 use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cue {
+pub enum Event {
     Hook {
         group: String,
         hook: String,
@@ -17,16 +18,16 @@ pub enum Cue {
     },
     HostChanged(InstanceId),
     SpotNotice(InstanceId),
-    LookAgain(InstanceId),
+    Timer(InstanceId),
     GroupChanged(String),
-    /// The one thing that no later look can show: which sizes a call wrote.
+    /// The one thing that no later read can show: which sizes a call wrote.
     Resized(String, Resize),
     LaunchSourceChanged,
     /// With a few words on what it was.
     Nothing(&'static str),
 }
 
-const UNKNOWN: Cue = Cue::Nothing("an unknown event");
+const UNKNOWN: Event = Event::Nothing("an unknown event");
 
 /// The body of a hook's message, which is the same through SNS and EventBridge.
 #[derive(Deserialize)]
@@ -40,43 +41,45 @@ struct LifecycleAction {
 }
 
 /// Accepts any JSON.
-pub fn cues(event: &Value) -> Vec<Cue> {
+pub fn decode(event: &Value) -> Vec<Event> {
     // Only the message is read: a full SNS type would refuse a delivery for a field that is not used.
     match event["Records"].as_array() {
         Some(records) => {
             records.iter().map(|record| notification(record["Sns"]["Message"].as_str())).collect()
         }
         None => {
-            let cue = EventBridgeEvent::<Value>::deserialize(event).ok().and_then(from_bus);
-            let cues: Vec<Cue> = cue.into_iter().chain(resize(&event["detail"])).collect();
-            if cues.is_empty() { vec![UNKNOWN] } else { cues }
+            let main = EventBridgeEvent::<Value>::deserialize(event).ok().and_then(from_bus);
+            let events: Vec<Event> = main.into_iter().chain(resize(&event["detail"])).collect();
+            if events.is_empty() { vec![UNKNOWN] } else { events }
         }
     }
 }
 
-fn notification(message: Option<&str>) -> Cue {
+fn notification(message: Option<&str>) -> Event {
     match message.and_then(|message| serde_json::from_str::<Value>(message).ok()) {
-        Some(body) if body["Event"] == "autoscaling:TEST_NOTIFICATION" => Cue::Nothing("a test notification"),
-        Some(body) => {
-            lifecycle_action(&body).unwrap_or(Cue::Nothing("a notification that is not from a hook"))
+        Some(body) if body["Event"] == "autoscaling:TEST_NOTIFICATION" => {
+            Event::Nothing("a test notification")
         }
-        None => Cue::Nothing("a message that is not JSON"),
+        Some(body) => {
+            lifecycle_action(&body).unwrap_or(Event::Nothing("a notification that is not from a hook"))
+        }
+        None => Event::Nothing("a message that is not JSON"),
     }
 }
 
-fn lifecycle_action(body: &Value) -> Option<Cue> {
+fn lifecycle_action(body: &Value) -> Option<Event> {
     let action = LifecycleAction::deserialize(body).ok()?;
     Some(match action.lifecycle_transition.as_str() {
-        "autoscaling:EC2_INSTANCE_TERMINATING" => Cue::Hook {
+        "autoscaling:EC2_INSTANCE_TERMINATING" => Event::Hook {
             group: action.auto_scaling_group_name,
             hook: action.lifecycle_hook_name,
             instance: action.instance,
         },
-        _ => Cue::Nothing("a launch hook"),
+        _ => Event::Nothing("a launch hook"),
     })
 }
 
-fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
+fn from_bus(event: EventBridgeEvent<Value>) -> Option<Event> {
     let detail = &event.detail;
     let instance = |key: &str| detail[key].as_str().map(InstanceId::from);
     match (event.source.as_str(), event.detail_type.as_str()) {
@@ -84,23 +87,27 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
             "aws.autoscaling",
             "EC2 Instance-terminate Lifecycle Action" | "EC2 Instance-launch Lifecycle Action",
         ) => lifecycle_action(detail),
-        ("aws.ecs", "ECS Container Instance State Change") => instance("ec2InstanceId").map(Cue::HostChanged),
-        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => instance("instance-id").map(Cue::SpotNotice),
-        ("changeover", "Look Again") => instance("instance").map(Cue::LookAgain),
+        ("aws.ecs", "ECS Container Instance State Change") => {
+            instance("ec2InstanceId").map(Event::HostChanged)
+        }
+        ("aws.ec2", "EC2 Spot Instance Interruption Warning") => {
+            instance("instance-id").map(Event::SpotNotice)
+        }
+        ("changeover", "Look Again") => instance("instance").map(Event::Timer),
         ("aws.tag", "Tag Change on Resource") => {
             let tags = detail["tags"]
                 .as_object()?
                 .iter()
                 .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
-            policy::tag(tags, "set").map(|set| Cue::GroupChanged(set_name(set)))
+            policy::tag(tags, "set").map(|set| Event::GroupChanged(set_name(set)))
         }
-        ("aws.ssm", "Parameter Store Change") => Some(Cue::LaunchSourceChanged),
+        ("aws.ssm", "Parameter Store Change") => Some(Event::LaunchSourceChanged),
         ("aws.states", "Step Functions Execution Status Change") => {
             let input: Value = serde_json::from_str(detail["input"].as_str()?).ok()?;
-            Some(Cue::GroupChanged(input["group"].as_str()?.trim().to_owned()))
+            Some(Event::GroupChanged(input["group"].as_str()?.trim().to_owned()))
         }
         (_, "AWS API Call via CloudTrail") if detail.get("errorCode").is_some() => {
-            Some(Cue::Nothing("a call that failed"))
+            Some(Event::Nothing("a call that failed"))
         }
         (_, "AWS API Call via CloudTrail") => {
             api_call(detail["eventName"].as_str()?, &detail["requestParameters"])
@@ -109,18 +116,18 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Cue> {
     }
 }
 
-fn resize(call: &Value) -> Option<Cue> {
+fn resize(call: &Value) -> Option<Event> {
     let request = &call["requestParameters"];
-    let size = |key: &str| u32::deserialize(&request[key]).ok();
+    let size = |key: &str| Units::deserialize(&request[key]).ok();
     let values = ["minSize", "desiredCapacity", "maxSize"].map(size);
     let resizes = matches!(call["eventName"].as_str()?, "UpdateAutoScalingGroup" | "SetDesiredCapacity");
     let (group, at) = (request["autoScalingGroupName"].as_str()?, call["eventTime"].as_str()?.parse().ok()?);
     (resizes && values != [None; 3] && call.get("errorCode").is_none())
-        .then(|| Cue::Resized(group.to_owned(), Resize { at, values }))
+        .then(|| Event::Resized(group.to_owned(), Resize { at, values }))
 }
 
-fn api_call(name: &str, request: &Value) -> Option<Cue> {
-    let group = |name: &Value| name.as_str().map(|name| Cue::GroupChanged(name.to_owned()));
+fn api_call(name: &str, request: &Value) -> Option<Event> {
+    let group = |name: &Value| name.as_str().map(|name| Event::GroupChanged(name.to_owned()));
     let sets_source = ["launchConfigurationName", "launchTemplate", "mixedInstancesPolicy"]
         .iter()
         .any(|key| request.get(key).is_some());
@@ -129,7 +136,7 @@ fn api_call(name: &str, request: &Value) -> Option<Cue> {
             group(&request["autoScalingGroupName"])
         }
         "CreateOrUpdateTags" | "DeleteTags" => group(&request["tags"][0]["resourceId"]),
-        "CreateLaunchTemplateVersion" | "ModifyLaunchTemplate" => Some(Cue::LaunchSourceChanged),
+        "CreateLaunchTemplateVersion" | "ModifyLaunchTemplate" => Some(Event::LaunchSourceChanged),
         _ => None,
     }
 }

@@ -9,10 +9,11 @@ mod tasks;
 
 use std::pin::Pin;
 
-use changeover_engine::Engine;
+use changeover_engine::rollout::orders;
+use changeover_engine::{Engine, drain, groups};
 use serde_json::{Value, json};
 
-pub use events::{Cue, cues};
+pub use events::{Event, decode};
 pub use failure::Failure;
 pub use logs::log_to;
 pub use runtime::serve;
@@ -36,17 +37,19 @@ pub fn handler(name: &str) -> Option<Handler> {
 }
 
 /// Serves `lifecycle-hook` and `drain-events`, which differ only in what is subscribed to them.
-fn drain(engine: &Engine, event: Value) -> Handling<'_> {
+fn drain(engine: &Engine, payload: Value) -> Handling<'_> {
     Box::pin(async move {
         let mut outcomes = Vec::new();
-        for cue in cues(&event) {
-            match &cue {
-                Cue::Hook { group, hook, instance } => engine.hook_fired(group, hook, instance).await?,
-                Cue::HostChanged(instance) => engine.host_changed(instance).await?,
-                Cue::SpotNotice(instance) => engine.spot_notice(instance).await?,
-                Cue::LookAgain(instance) => engine.look_again(instance).await?,
+        for event in decode(&payload) {
+            match &event {
+                Event::Hook { group, hook, instance } => {
+                    drain::hook_fired(engine, group, hook, instance).await?
+                }
+                Event::HostChanged(instance) => drain::host_changed(engine, instance).await?,
+                Event::SpotNotice(instance) => drain::spot_notice(engine, instance).await?,
+                Event::Timer(instance) => drain::timer_fired(engine, instance).await?,
                 _ => {
-                    outcomes.push(ignore(&cue));
+                    outcomes.push(ignore(&event));
                     continue;
                 }
             }
@@ -56,16 +59,16 @@ fn drain(engine: &Engine, event: Value) -> Handling<'_> {
     })
 }
 
-fn trigger(engine: &Engine, event: Value) -> Handling<'_> {
+fn trigger(engine: &Engine, payload: Value) -> Handling<'_> {
     Box::pin(async move {
         let mut outcomes = Vec::new();
-        for cue in cues(&event) {
-            match &cue {
-                Cue::GroupChanged(group) => engine.group_changed(group).await?,
-                Cue::Resized(group, call) if engine.group_resized(group, *call).await? => {}
-                Cue::LaunchSourceChanged => engine.launch_source_changed().await?,
+        for event in decode(&payload) {
+            match &event {
+                Event::GroupChanged(group) => groups::changed(engine, group).await?,
+                Event::Resized(group, call) if orders::group_resized(engine, group, *call).await? => {}
+                Event::LaunchSourceChanged => groups::launch_source_changed(engine).await?,
                 _ => {
-                    outcomes.push(ignore(&cue));
+                    outcomes.push(ignore(&event));
                     continue;
                 }
             }
@@ -76,18 +79,18 @@ fn trigger(engine: &Engine, event: Value) -> Handling<'_> {
 }
 
 /// Whatever the schedule sends, the work is the same.
-fn sweep(engine: &Engine, _event: Value) -> Handling<'_> {
+fn sweep(engine: &Engine, _payload: Value) -> Handling<'_> {
     Box::pin(async move {
-        engine.sweep().await?;
+        changeover_engine::sweep::sweep(engine).await?;
         Ok(json!("swept"))
     })
 }
 
 /// An event that asks for nothing is acknowledged. An error would only have it delivered again.
-fn ignore(cue: &Cue) -> Value {
-    let what = match cue {
-        Cue::Nothing(what) => what,
-        Cue::Resized(..) => "a change of size that is no news to a rollout",
+fn ignore(event: &Event) -> Value {
+    let what = match event {
+        Event::Nothing(what) => what,
+        Event::Resized(..) => "a change of size that is no news to a rollout",
         _ => "an event for another function",
     };
     tracing::info!("ignored {what}");

@@ -1,7 +1,7 @@
 //! The custom resources' events: a request from CloudFormation, or the same one back from its wait.
 
 use changeover_engine::Engine;
-use changeover_engine::deployment::Kind;
+use changeover_engine::custom_resource::{Kind, confirm_start, receive, try_to_answer};
 use serde_json::{Value, from_value, json};
 
 use crate::{Failure, Handling};
@@ -17,15 +17,15 @@ pub fn removal(engine: &Engine, event: Value) -> Handling<'_> {
 
 pub fn start_check(engine: &Engine, event: Value) -> Handling<'_> {
     Box::pin(async move {
-        engine.confirm_start(&from_value(event)?).await?;
+        confirm_start(engine, &from_value(event)?).await?;
         Ok(json!("handled"))
     })
 }
 
 async fn handle(kind: Kind, engine: &Engine, mut event: Value) -> Result<Value, Failure> {
     if let Some(pending) = event.get_mut("pending") {
-        return Ok(json!(engine.look_at_request(kind, from_value(pending.take())?).await?));
+        return Ok(json!(try_to_answer(engine, kind, from_value(pending.take())?).await?));
     }
-    engine.take_request(kind, from_value(event)?).await?;
+    receive(engine, kind, from_value(event)?).await?;
     Ok(json!("handled"))
 }

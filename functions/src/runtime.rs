@@ -6,6 +6,7 @@ use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_types::sdk_config::SharedCredentialsProvider;
 use aws_types::service_config::{LoadServiceConfig, ServiceConfigKey};
+use changeover_engine::aws::Aws;
 use changeover_engine::{Engine, Stack};
 use changeover_net::custom_resource::Https;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
@@ -18,7 +19,7 @@ use crate::{handler, log_to};
 pub fn serve() -> Result<(), Error> {
     let name = variable("_HANDLER").unwrap_or_default();
     let handler = handler(&name).ok_or_else(|| format!("changeover has no handler named {name:?}"))?;
-    let engine = Engine::new(&config(), Stack::from_env(variable)?, Arc::new(Https));
+    let engine = Engine::new(Arc::new(Aws::new(&config())), Stack::from_env(variable)?, Arc::new(Https));
     let _logging = log_to(std::io::stdout);
     let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| {
         let function = &context.env_config.function_name;

@@ -1,7 +1,7 @@
 //! The state machines' tasks.
 
 use changeover_engine::Engine;
-use changeover_engine::rollout::{Baton, Execution};
+use changeover_engine::rollout::{Execution, ExecutionState, act, plan, wake};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,34 +16,28 @@ enum Task {
         execution: Execution,
     },
     Act {
-        state: Baton,
+        state: ExecutionState,
         execution: Execution,
     },
     Wait {
-        state: Baton,
+        state: ExecutionState,
         token: String,
     },
 }
 
 pub fn batch_step(engine: &Engine, event: Value) -> Handling<'_> {
     Box::pin(async move {
-        let baton = match serde_json::from_value(event)? {
-            Task::Plan { state, execution } => match serde_json::from_value::<Baton>(state) {
-                Ok(baton) if !baton.group.trim().is_empty() => {
-                    engine.plan(Baton { group: baton.group.trim().to_owned(), ..baton }, &execution).await?
+        Ok(json!(match serde_json::from_value(event)? {
+            Task::Plan { state, execution } => match serde_json::from_value::<ExecutionState>(state) {
+                Ok(state) if !state.group.trim().is_empty() => {
+                    plan(engine, ExecutionState { group: state.group.trim().to_owned(), ..state }, &execution)
+                        .await?
                 }
-                _ => Baton {
-                    step: "Refused".into(),
-                    status: r#"the input must name a group, as in {"group": "web"}"#.into(),
-                    ..Baton::default()
-                },
+                _ => ExecutionState::default()
+                    .to("Refused", r#"the input must name a group, as in {"group": "web"}"#),
             },
-            Task::Act { state, execution } => engine.act(state, &execution).await?,
-            Task::Wait { state, token } => {
-                engine.wait_to_be_woken(&state, &token).await?;
-                state
-            }
-        };
-        Ok(json!(baton))
+            Task::Act { state, execution } => act(engine, state, &execution).await?,
+            Task::Wait { state, token } => wake::wait(engine, &state, &token).await.map(|()| state)?,
+        }))
     })
 }

@@ -4,11 +4,15 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use changeover_core::capacity::{Sizes, Units};
 use changeover_core::cluster::{Cluster, Host, HostStatus, Needs, Port, Room, Service, Stage, Task};
-use changeover_core::fleet::{Fleet, InstanceId, Member, Phase, Sizes};
+use changeover_core::fleet::Fleet;
+use changeover_core::group::{Group, Lifecycle, Member};
+use changeover_core::instance::{Ec2Instance, InstanceId};
 use changeover_core::launch::{Origin, Source, Target};
+use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
-use changeover_core::rollout::{Action, Census, Facts, Request, Rollout, Step, decide, track};
+use changeover_core::rollout::{Action, PendingStep, Request, Rollout, Step};
 use changeover_core::time::seconds;
 use jiff::Timestamp;
 
@@ -25,8 +29,8 @@ fn member(number: u32) -> Member {
     Member {
         id: InstanceId(format!("i-{number:017x}")),
         zone: format!("zone-{}", number % 3),
-        weight: 1,
-        phase: Phase::InService,
+        weight: Units(1),
+        lifecycle: Lifecycle::InService,
         healthy: true,
         protected: false,
         origin: Origin { source: Some(source(number < OLD)), instance_type: "m5.large".into() },
@@ -59,13 +63,11 @@ fn cluster(members: &[Member]) -> Cluster {
         let host = Host {
             arn,
             instance: id.clone(),
-            instance_type: None,
             status: HostStatus::Active,
             connected: true,
             counted_tasks: tasks.len() as u32,
             room: Room { cpu: free * 256, memory: free * 512, ports_taken, ..Room::default() },
-            trunked: false,
-            cordoned: false,
+            ..Host::default()
         };
         cluster.hosts.insert(id.clone(), host);
         cluster.tasks.insert(id.clone(), tasks);
@@ -75,35 +77,44 @@ fn cluster(members: &[Member]) -> Cluster {
 
 fn fleet(size: u32) -> Fleet {
     let members: Vec<Member> = (0..size).map(member).collect();
-    Fleet {
-        cluster: Some(cluster(&members)),
-        suspended: ["AZRebalance".into()].into(),
-        ..Fleet::new(Sizes { min: size, desired: size, max: size }, Target::of(source(false)), members)
-    }
+    let (cluster, suspended) = (Some(cluster(&members)), ["AZRebalance".into()].into());
+    let group = Group { sizes: Sizes::new(size, size, size), members, suspended, ..Group::default() };
+    Fleet { group, target: Target::of(source(false)), cluster, ..Fleet::default() }
 }
 
-fn turn(rollout: &mut Rollout, fleet: &Fleet, policy: &Policy, now: Timestamp) -> Step {
-    let facts = |id| (id, Facts { launched: Some(Timestamp::UNIX_EPOCH), ..Facts::default() });
-    rollout.enrol(fleet, &rollout.strangers(fleet, policy).into_iter().map(facts).collect(), policy, now);
-    assert!(track(rollout, fleet, policy, now));
-    let step = decide(rollout, fleet, policy, now);
-    rollout.status = Census::take(fleet, rollout, policy, now).sentence(&step);
-    rollout.commit(&step, fleet, now);
+fn turn(seen: &mut Observation) -> Step {
+    let described =
+        |id| (id, Ec2Instance { launched: Some(Timestamp::UNIX_EPOCH), ..Ec2Instance::default() });
+    let described = seen.rollout.undescribed(&seen.fleet, &seen.policy).into_iter().map(described).collect();
+    seen.rollout.note_members(&seen.fleet, &described, &seen.policy, seen.now);
+    assert!(seen.track());
+    let step = seen.decide();
+    seen.commit(&step);
     step
+}
+
+/// Only the planner writes a record, so this goes through its stored form.
+fn with_proof(rollout: &Rollout, fleet: &Fleet) -> Rollout {
+    let mut stored = serde_json::json!(rollout);
+    stored["progress"]["proved"] = fleet.cluster.iter().flat_map(|it| it.service_names.clone()).collect();
+    serde_json::from_value(stored).expect("the record is whole")
 }
 
 fn main() {
     let (policy, now) = (Policy::read([("changeover:mode", "roll")]), Timestamp::UNIX_EPOCH + seconds(3600));
-    let mut surged = Rollout::new("1".into(), "web", "web-1".into(), Request::default(), now);
-    turn(&mut surged, &fleet(OLD), &policy, now);
-    let surge = surged.doing.as_mut().expect("the first step is the surge");
-    (surge.claimed, surge.ended, surge.done) = (Some(now), Some(now), surge.actions.len());
+    let rollout = Rollout::new("web", Request::default(), None, None, 0, now);
+    let mut first = Observation { rollout, fleet: fleet(OLD), policy: policy.clone(), now };
+    turn(&mut first);
+    let surge = first.rollout.claim_step(now).expect("the first step is the surge");
+    first.rollout.end_step(now, &PendingStep { ended: Some(now), done: surge.actions.len(), ..surge });
     let fleet = fleet(OLD + BATCH);
-    surged.progress.proved = fleet.cluster.iter().flat_map(|it| it.service_names.clone()).collect();
+    let surged = with_proof(&first.rollout, &fleet);
 
     let time = |_| {
-        let (mut rollout, began) = (surged.clone(), Instant::now());
-        let step = turn(&mut rollout, &fleet, &policy, now + seconds(120));
+        let (rollout, fleet, policy) = (surged.clone(), fleet.clone(), policy.clone());
+        let (mut seen, began) =
+            (Observation { rollout, fleet, policy, now: now + seconds(120) }, Instant::now());
+        let step = turn(&mut seen);
         let taken = began.elapsed();
         let is_batch =
             |action: &Action| matches!(action, Action::Drain(ids, _) if ids.len() == BATCH as usize);

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, Host, HostStatus, Port, Room, Service};
-use crate::fleet::InstanceId;
+use crate::instance::InstanceId;
 
 /// Why a service's task cannot move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,26 +31,26 @@ pub enum Shortage {
 }
 
 #[derive(Clone, Debug)]
-struct Spot<'a> {
+struct OpenHost<'a> {
     host: &'a Host,
     room: Room,
     placed: BTreeSet<&'a str>,
 }
 
-/// The room in a cluster, less what has been promised to tasks on the move.
+/// The room in a cluster, less what is reserved for tasks that are moving.
 #[derive(Clone, Debug)]
-pub struct Floor<'a> {
+pub struct FreeCapacity<'a> {
     cluster: &'a Cluster,
-    spots: Vec<Spot<'a>>,
+    hosts: Vec<OpenHost<'a>>,
 }
 
-impl<'a> Floor<'a> {
+impl<'a> FreeCapacity<'a> {
     /// The hosts that take tasks, other than those that are `leaving`.
-    pub fn of(cluster: &'a Cluster, leaving: impl Fn(&InstanceId) -> bool) -> Floor<'a> {
-        let open =
+    pub fn of(cluster: &'a Cluster, leaving: impl Fn(&InstanceId) -> bool) -> FreeCapacity<'a> {
+        let takes_tasks =
             |host: &&Host| host.status == HostStatus::Active && host.connected && !leaving(&host.instance);
-        let spot = |host: &'a Host| Spot { host, room: host.room.clone(), placed: BTreeSet::new() };
-        Floor { cluster, spots: cluster.hosts.values().filter(open).map(spot).collect() }
+        let open = |host: &'a Host| OpenHost { host, room: host.room.clone(), placed: BTreeSet::new() };
+        FreeCapacity { cluster, hosts: cluster.hosts.values().filter(takes_tasks).map(open).collect() }
     }
 
     /// Sets room aside for tasks that are already moving. Those that fit nowhere take none.
@@ -61,20 +61,19 @@ impl<'a> Floor<'a> {
     }
 
     /// Takes a host away and places its tasks on the rest. On an error nothing has changed.
-    pub fn vacate(
+    pub fn remove_host(
         &mut self,
         instance: &InstanceId,
         services: impl IntoIterator<Item = &'a str>,
     ) -> Result<(), Obstacle> {
         let mut after = self.clone();
         let mut moving: Vec<&str> = services.into_iter().collect();
-        if let Some(index) = after.spots.iter().position(|spot| spot.host.instance == *instance) {
-            moving.extend(after.spots.swap_remove(index).placed);
+        if let Some(index) = after.hosts.iter().position(|open| open.host.instance == *instance) {
+            moving.extend(after.hosts.swap_remove(index).placed);
         }
         for (name, service) in self.largest_first(moving) {
             if !service.can_move() {
-                let Service { min_healthy_percent, max_percent, .. } = *service;
-                return Err(Obstacle::Pinned { service: name.into(), min_healthy_percent, max_percent });
+                return Err(Obstacle::pinned(name, service));
             }
             after
                 .place(name, service)
@@ -94,23 +93,23 @@ impl<'a> Floor<'a> {
 
     /// Uses the emptiest host, as ECS's spread does. That is the new one, which is not leaving next.
     fn place(&mut self, name: &'a str, service: &Service) -> Result<(), Shortage> {
-        let fitting = self.spots.iter_mut().filter(|spot| spot.lacks(name, service).is_none());
-        let Some(spot) = fitting.max_by_key(|spot| spot.room.memory) else {
-            let nearest = self.spots.iter().filter_map(|spot| spot.lacks(name, service)).max();
+        let fitting = self.hosts.iter_mut().filter(|open| open.lacks(name, service).is_none());
+        let Some(open) = fitting.max_by_key(|open| open.room.memory) else {
+            let nearest = self.hosts.iter().filter_map(|open| open.lacks(name, service)).max();
             return Err(nearest.unwrap_or(Shortage::Hosts));
         };
         let needs = &service.needs;
-        spot.room.cpu -= needs.cpu;
-        spot.room.memory -= needs.memory;
-        spot.room.gpus -= needs.gpus;
-        spot.room.interfaces = spot.room.interfaces.map(|free| free - u32::from(needs.interface));
-        spot.room.ports_taken.extend(&needs.ports);
-        spot.placed.insert(name);
+        open.room.cpu -= needs.cpu;
+        open.room.memory -= needs.memory;
+        open.room.gpus -= needs.gpus;
+        open.room.interfaces = open.room.interfaces.map(|free| free - u32::from(needs.interface));
+        open.room.ports_taken.extend(&needs.ports);
+        open.placed.insert(name);
         Ok(())
     }
 }
 
-impl Spot<'_> {
+impl OpenHost<'_> {
     fn lacks(&self, name: &str, service: &Service) -> Option<Shortage> {
         let (room, needs, arn) = (&self.room, &service.needs, &self.host.arn);
         if service.eligible.as_ref().is_some_and(|hosts| !hosts.contains(arn)) {
@@ -139,6 +138,10 @@ impl Spot<'_> {
 }
 
 impl Obstacle {
+    pub fn pinned(name: &str, &Service { min_healthy_percent, max_percent, .. }: &Service) -> Obstacle {
+        Obstacle::Pinned { service: name.into(), min_healthy_percent, max_percent }
+    }
+
     pub fn remedy(&self) -> &'static str {
         match self {
             Obstacle::NoRoom { short_of: Shortage::Constraint, .. } => {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::InstanceId;
+use crate::instance::InstanceId;
 
 /// A launch configuration, or a launch template with every alias resolved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,6 +22,19 @@ pub enum Source {
     Types(BTreeMap<InstanceId, String>),
 }
 
+impl Default for Source {
+    fn default() -> Source {
+        Source::Types(BTreeMap::new())
+    }
+}
+
+/// A launch source as a group names it, with `$Latest`, `$Default` and image aliases unresolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reference {
+    Configuration(String),
+    Template { id: String, version: String, image: Option<String> },
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Image {
     pub id: String,
@@ -31,19 +44,19 @@ pub struct Image {
 
 /// One line of a mixed instances policy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Override {
+pub struct Override<S = Source> {
     /// None where the line gives instance requirements.
     pub instance_type: Option<String>,
     pub weight: Option<String>,
-    pub source: Source,
+    pub source: S,
 }
 
 /// Everything that a group would launch from now.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
-    pub base: Source,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target<S = Source> {
+    pub base: S,
     /// None unless the group has a mixed instances policy.
-    pub overrides: Option<Vec<Override>>,
+    pub overrides: Option<Vec<Override<S>>>,
 }
 
 /// What an instance was launched from.
@@ -119,6 +132,17 @@ impl Target {
     pub fn judge(&self, origin: &Origin, image: Option<&str>) -> Match {
         let sources = self.sources_for(&origin.instance_type);
         sources.iter().map(|source| source.judge(origin, image)).max().unwrap_or(Match::Outdated)
+    }
+
+    /// Why a group cannot be pointed back at this, even if every source still exists.
+    pub fn why_no_rollback(&self, may_use_templates: bool) -> Option<&'static str> {
+        self.sources().find_map(|source| match source {
+            Source::Types(_) => Some("a set goes back by being retyped to its old type"),
+            Source::Template { .. } if !may_use_templates => {
+                Some("the changeover stack was deployed without AllowTemplateRollback=true")
+            }
+            _ => None,
+        })
     }
 
     pub fn depends_on_images(&self) -> bool {

@@ -7,7 +7,7 @@ pub const STALE: SignedDuration = SignedDuration::from_secs(12);
 
 /// How long an instance may look broken before that is believed. Healthy ECS agents disconnect
 /// briefly several times an hour.
-pub const DOUBT: SignedDuration = SignedDuration::from_mins(10);
+pub const BROKEN_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 pub const fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)

@@ -1,5 +1,6 @@
 //! How many instances may come and go at once.
 
+use changeover_core::capacity::Units;
 use changeover_core::policy::{Budgets, Policy};
 
 fn budgets(desired: u32, settings: &str) -> Budgets {
@@ -7,19 +8,20 @@ fn budgets(desired: u32, settings: &str) -> Budgets {
     let policy =
         Policy::with_overrides([], &flags.map(|(name, value)| (name.into(), value.into())).collect());
     assert_eq!(policy.problems, []);
-    policy.budgets(desired)
+    policy.budgets(Units(desired))
 }
 
 /// Each case is desired, settings, and the expected batch, surge and floor.
 #[track_caller]
 fn check(cases: &[(u32, &str, [u32; 3])]) {
-    for &(desired, settings, [batch, surge, floor]) in cases {
+    for &(desired, settings, expected) in cases {
+        let [batch, surge, floor] = expected.map(Units);
         assert_eq!(
             budgets(desired, settings),
             Budgets { batch, surge, floor },
             "{desired} desired, {settings}"
         );
-        assert!(budgets(desired, settings).can_move(desired));
+        assert!(budgets(desired, settings).can_move(Units(desired)));
     }
 }
 
@@ -81,7 +83,7 @@ fn a_percentage_that_rounds_to_nothing_still_lets_one_instance_move() {
 #[test]
 fn min_in_service_is_never_given_up_in_order_to_move() {
     for settings in ["max-surge=0", "strategy=stateful", "max-surge=0 max-unavailable=10%"] {
-        assert!(!budgets(3, &format!("min-in-service=3 {settings}")).can_move(3), "{settings}");
+        assert!(!budgets(3, &format!("min-in-service=3 {settings}")).can_move(Units(3)), "{settings}");
     }
 }
 
@@ -113,7 +115,7 @@ fn the_floor_and_the_peak_stay_within_those_of_heat() {
         let floor = batches.iter().map(|(size, replaced)| size - replaced).min().unwrap();
         let peak = batches.iter().map(|(size, _)| *size).max().unwrap();
         assert!(
-            ours.floor >= floor && size + ours.surge <= peak && ours.can_move(size),
+            ours.floor.0 >= floor && size + ours.surge.0 <= peak && ours.can_move(Units(size)),
             "size {size}, batch {batch}, min-in-service {least}: {ours:?}, but Heat keeps {floor} to {peak}"
         );
     }

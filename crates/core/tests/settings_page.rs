@@ -1,5 +1,6 @@
 //! Keeps the manual, the table of settings and the parser's defaults equal.
 
+use changeover_core::capacity::Units;
 use changeover_core::policy::{Policy, SETTINGS};
 
 const PAGE: &str = include_str!("../../../docs/settings.md");
@@ -23,7 +24,11 @@ fn writing_a_stated_default_changes_nothing() {
     let usual = Policy::default();
     for setting in SETTINGS.iter().filter(|setting| !setting.default.is_empty()) {
         let policy = Policy::with_overrides([], &[(setting.name.into(), setting.default.into())].into());
-        assert!((0..50).all(|desired| policy.budgets(desired) == usual.budgets(desired)), "{}", setting.name);
+        assert!(
+            (0..50).map(Units).all(|desired| policy.budgets(desired) == usual.budgets(desired)),
+            "{}",
+            setting.name
+        );
         assert_eq!(Policy { batch: None, max_unavailable: None, ..policy }, usual, "{}", setting.name);
     }
 }
@@ -37,7 +42,7 @@ fn the_worked_sizes_are_those_that_the_code_gives() {
         let flags = row.split(['`', ' ']).filter_map(|word| word.split_once('='));
         let policy =
             Policy::with_overrides([], &flags.map(|(name, value)| (name.into(), value.into())).collect());
-        let budgets = policy.budgets(10);
+        let budgets = policy.budgets(Units(10));
         let sizes = format!("| {} | {} | {} |", budgets.batch, budgets.surge, budgets.floor);
         assert!(row.ends_with(&sizes), "{row} should end {sizes}");
     }

@@ -1,9 +1,5 @@
 //! What can go wrong in a pass.
 
-use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
-use aws_smithy_runtime_api::client::result::SdkError;
-use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -75,31 +71,8 @@ impl Error {
     }
 }
 
-fn is_throttle(code: &str) -> bool {
+pub(crate) fn is_throttle(code: &str) -> bool {
     code.starts_with("Throttl") || matches!(code, "RequestLimitExceeded" | "TooManyRequestsException")
-}
-
-/// Names the operation in an SDK error.
-pub trait During<T> {
-    fn during(self, operation: &'static str) -> Result<T>;
-}
-
-impl<T, E: ProvideErrorMetadata + std::error::Error + 'static> During<T>
-    for Result<T, SdkError<E, HttpResponse>>
-{
-    fn during(self, operation: &'static str) -> Result<T> {
-        self.map_err(|error| {
-            let code = error.code().unwrap_or_default().to_owned();
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-            let message = match error.message() {
-                Some(message) => message.to_owned(),
-                None => causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
-            };
-            let refused = error.raw_response().is_some_and(|response| response.status().is_client_error());
-            Error::Aws { operation, transient: !refused || is_throttle(&code), code, message }
-        })
-    }
 }
 
 /// Turns one kind of error into "nothing there".
@@ -115,4 +88,9 @@ impl<T> Unless<T> for Result<T> {
             Err(error) => Err(error),
         }
     }
+}
+
+/// Fails if there is a reason to.
+pub fn refuse(why: Option<impl Into<String>>) -> Result<()> {
+    why.map_or(Ok(()), |why| Err(Error::Refused(why.into())))
 }

@@ -1,5 +1,10 @@
 //! The names of the deployed stack's resources.
 
+use changeover_core::hook::TerminationHook;
+use changeover_core::rollout::Rollout;
+use changeover_core::set::is_set;
+
+use crate::aws::executions::execution_arn;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +19,7 @@ pub struct Stack {
     /// The role with which Auto Scaling publishes to the hook topic.
     pub hook_role: String,
     pub alert_topic: String,
+    pub log_group: String,
     /// Whether the stack has the rights to point a group at a launch template.
     pub template_rollback: bool,
 }
@@ -42,7 +48,20 @@ impl Stack {
             hook_topic: get("HookTopic")?,
             hook_role: get("HookRole")?,
             alert_topic: get("AlertTopic")?,
+            log_group: output("Logs").unwrap_or_default(),
             template_rollback: get("TemplateRollback")? == "true",
         })
+    }
+
+    pub fn hook(&self) -> TerminationHook {
+        TerminationHook::ours(&self.hook_topic, &self.hook_role)
+    }
+
+    pub fn machine_of(&self, rollout: &Rollout) -> &str {
+        if is_set(&rollout.group) { &self.retype_machine } else { &self.rollout_machine }
+    }
+
+    pub fn execution_arn(&self, rollout: &Rollout) -> String {
+        execution_arn(self.machine_of(rollout), &rollout.lock.execution)
     }
 }

@@ -201,7 +201,9 @@ fn any_healthy_percentages_give_tags_that_can_move_and_keep_the_floor() {
             let group =
                 &groups(format!("{{MinHealthyPercentage: {least}, MaxHealthyPercentage: {most}}}"))[0];
             let tags = group.tags.iter().map(|tag| (tag.key.as_str(), tag.value.as_str()));
-            assert_eq!(changeover_core::policy::Policy::read(tags).budgets(100).floor, least, "{group}");
+            let budgets =
+                changeover_core::policy::Policy::read(tags).budgets(changeover_core::capacity::Units(100));
+            assert_eq!(budgets.floor.0, least, "{group}");
         }
     }
 }

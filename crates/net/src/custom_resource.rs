@@ -49,11 +49,11 @@ pub fn shortened(reason: &str) -> &str {
 }
 
 /// Answers `Custom::ChangeoverStartCheck`. A binary that cannot start never gets here, and the resource times out.
-pub async fn confirm_start(courier: &dyn Courier, request: &Request) -> Result<(), String> {
-    courier.put(&request.response_url, request.answer("SUCCESS", "The binary starts.")).await
+pub async fn confirm_start(responder: &dyn CfnResponder, request: &Request) -> Result<(), String> {
+    responder.put(&request.response_url, request.answer("SUCCESS", "The binary starts.")).await
 }
 
-pub trait Courier: Send + Sync {
+pub trait CfnResponder: Send + Sync {
     /// An error never holds the URL, since whoever has that can answer in changeover's place.
     fn put(&self, url: &str, body: String) -> BoxFuture<'_, Result<(), String>>;
 }
@@ -61,18 +61,28 @@ pub trait Courier: Send + Sync {
 /// The real one.
 pub struct Https;
 
-impl Courier for Https {
+impl CfnResponder for Https {
     fn put(&self, url: &str, body: String) -> BoxFuture<'_, Result<(), String>> {
         let url = url.to_owned();
         async move {
             let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
             let client = client.timeout(Duration::from_secs(5)).build().map_err(|error| error.to_string())?;
-            // The URL is signed for a request with no content type.
-            match client.put(url).body(body).send().await {
-                Ok(reply) if reply.status().is_success() => Ok(()),
-                Ok(reply) => Err(format!("status {}", reply.status())),
-                Err(error) => Err(error.without_url().to_string()),
+            let put = async || {
+                // The URL is signed for a request with no content type.
+                match client.put(&url).body(body.clone()).send().await {
+                    Ok(reply) if reply.status().is_success() => Ok(()),
+                    Ok(reply) => Err(format!("status {}", reply.status())),
+                    Err(error) => Err(error.without_url().to_string()),
+                }
+            };
+            // An answer that is lost leaves the stack waiting.
+            for pause in [1, 2] {
+                if put().await.is_ok() {
+                    return Ok(());
+                }
+                tokio::time::sleep(Duration::from_secs(pause)).await;
             }
+            put().await
         }
         .boxed()
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::thread::JoinHandle;
 
-use changeover_net::custom_resource::{Courier, Https, confirm_start};
+use changeover_net::custom_resource::{CfnResponder, Https, confirm_start};
 use serde_json::{Value, from_str, from_value, json};
 
 /// Takes one request, and gives its head in lower case and its body.

@@ -9,39 +9,39 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider, future};
 
 #[derive(Debug)]
-pub enum Lack {
+pub enum Failure {
     NoneFound,
     Unusable(String),
 }
 
 #[derive(Clone, Debug)]
-pub struct Witness {
+pub struct RecordingProvider {
     provider: SharedCredentialsProvider,
-    lack: Arc<OnceLock<Lack>>,
+    failure: Arc<OnceLock<Failure>>,
 }
 
-impl Witness {
-    pub fn of(provider: SharedCredentialsProvider) -> Witness {
-        Witness { provider, lack: Arc::default() }
+impl RecordingProvider {
+    pub fn of(provider: SharedCredentialsProvider) -> RecordingProvider {
+        RecordingProvider { provider, failure: Arc::default() }
     }
 
-    pub fn lack(&self) -> Option<&Lack> {
-        self.lack.get()
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.get()
     }
 }
 
-impl ProvideCredentials for Witness {
+impl ProvideCredentials for RecordingProvider {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,
     {
         future::ProvideCredentials::new(async {
             self.provider.provide_credentials().await.inspect_err(|error| {
-                self.lack.get_or_init(|| match error {
-                    CredentialsError::CredentialsNotLoaded(_) => Lack::NoneFound,
+                self.failure.get_or_init(|| match error {
+                    CredentialsError::CredentialsNotLoaded(_) => Failure::NoneFound,
                     _ => {
                         let causes = anyhow::Chain::new(error).skip(1).map(ToString::to_string);
-                        Lack::Unusable(causes.collect::<Vec<_>>().join(": "))
+                        Failure::Unusable(causes.collect::<Vec<_>>().join(": "))
                     }
                 });
             })

@@ -2,7 +2,7 @@
 
 mod clock;
 mod credentials;
-mod trouble;
+mod errors;
 
 use std::sync::Arc;
 
@@ -11,11 +11,13 @@ use aws_config::Region;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_credential_types::provider::SharedCredentialsProvider;
-use changeover_engine::{During, Engine, Stack, Unless};
+use aws_smithy_runtime_api::client::interceptors::SharedInterceptor;
+use changeover_engine::aws::Aws;
+use changeover_engine::{Engine, Stack};
 use changeover_net::custom_resource::Https;
 
 use self::clock::AwsClock;
-use self::credentials::Witness;
+use self::credentials::RecordingProvider;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Account")]
@@ -38,7 +40,7 @@ pub struct Account {
     pub stack_name: String,
     pub region: String,
     profile: Option<String>,
-    credentials: Witness,
+    credentials: RecordingProvider,
     clock: AwsClock,
 }
 
@@ -58,7 +60,7 @@ impl Account {
         };
         // The SDK lets keys in the environment win over a profile that was asked for, which would mean
         // acting on the wrong account. The AWS CLI does not, and neither does changeover.
-        let credentials = Witness::of(match &options.profile {
+        let credentials = RecordingProvider::of(match &options.profile {
             Some(profile) => {
                 let provider = ProfileFileCredentialsProvider::builder()
                     .configure(&ProviderConfig::without_region().with_region(Some(region.clone())))
@@ -69,7 +71,7 @@ impl Account {
         });
         let provider = SharedCredentialsProvider::new(credentials.clone());
         let config = config.into_builder().credentials_provider(provider).build();
-        let engine = Engine::new(&config, Stack::default(), Arc::new(Https));
+        let engine = Engine::new(Arc::new(Aws::new(&config)), Stack::default(), Arc::new(Https));
         let stack_name = options.stack.trim().to_owned();
         Ok(Account {
             engine,
@@ -83,19 +85,12 @@ impl Account {
 
     /// Returns the stack's status, or None if it is not deployed here.
     pub async fn find_stack(&mut self) -> anyhow::Result<Option<String>> {
-        let request = self.engine.clients.cloudformation().describe_stacks().stack_name(&self.stack_name);
-        let reply = request.customize().interceptor(self.clock.clone()).send().await;
-        let Some(reply) = reply.during("DescribeStacks").unless(|error| error.says("does not exist"))? else {
-            return Ok(None);
-        };
-        let stack = reply.stacks().first().context("DescribeStacks gave no stack")?;
-        let status = stack.stack_status().map(ToString::to_string).unwrap_or_default();
-        let output = |name: &str| {
-            stack.outputs().iter().find(|output| output.output_key() == Some(name))?.output_value.clone()
-        };
-        self.engine.stack = Stack::from_outputs(output)
-            .with_context(|| format!("cannot use stack {}, which is {status}", self.stack_name))?;
-        Ok(Some(status))
+        let (aws, clock) = (self.engine.aws.clone(), SharedInterceptor::new(self.clock.clone()));
+        let Some(found) = aws.stack(&self.stack_name, Some(clock)).await? else { return Ok(None) };
+        let stack = Stack::from_outputs(|name| found.outputs.get(name).cloned())
+            .with_context(|| format!("cannot use stack {}, which is {}", self.stack_name, found.status))?;
+        self.engine = Engine::new(aws, stack, Arc::new(Https));
+        Ok(Some(found.status))
     }
 
     pub async fn require_stack(&mut self) -> anyhow::Result<&Engine> {

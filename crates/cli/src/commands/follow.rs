@@ -1,36 +1,19 @@
-//! Keeping a rollout company until it ends.
+//! Following a rollout until it ends.
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use changeover_core::rollout::{Outcome, Rollout, quoted};
-use changeover_engine::deployment::State;
-use changeover_engine::rollout::Past;
+use changeover_core::rollout::{Outcome, Rollout};
+use changeover_core::status::State;
+use changeover_core::text::quoted;
+use changeover_engine::records::PastRollout;
+use changeover_engine::status::Subject;
 use changeover_engine::{Engine, Error, Result};
 
+use super::exit::{self, FAILED, until_interrupted};
 use super::status::Watcher;
-use super::wait::{self, FAILED};
-use crate::screen::{Journal, Live, Page, say};
-
-/// What a shell reports for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
-
-/// Runs `work` until it ends or Ctrl-C is pressed. Neither changes anything in the account.
-pub async fn until_interrupted(
-    work: impl Future<Output = anyhow::Result<ExitCode>>,
-    farewell: &str,
-) -> anyhow::Result<ExitCode> {
-    tokio::select! {
-        biased;
-        pressed = tokio::signal::ctrl_c() => {
-            pressed?;
-            eprintln!("\n{farewell}");
-            Ok(ExitCode::from(INTERRUPTED))
-        }
-        status = work => status,
-    }
-}
+use crate::screen::{ChangeLog, Live, Page, say};
 
 /// Succeeds if the rollout ends with the outcome `aim`.
 pub async fn follow(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::Result<ExitCode> {
@@ -42,16 +25,16 @@ pub async fn follow(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow:
     );
     let following = async {
         let status = match Live::if_possible() {
-            Some(live) => in_pictures(engine, rollout, aim, live).await,
-            None => in_lines(engine, rollout, aim).await,
+            Some(live) => on_terminal(engine, rollout, aim, live).await,
+            None => to_pipe(engine, rollout, aim).await,
         };
         status.context("the rollout goes on, but it can no longer be followed")
     };
     until_interrupted(Box::pin(following), &farewell).await
 }
 
-/// A person is watching, and can approve or mend from elsewhere, so only the end ends this.
-async fn in_pictures(
+/// A person is watching, and can approve or fix things from elsewhere, so only the end ends this.
+async fn on_terminal(
     engine: &Engine,
     rollout: &Rollout,
     aim: Outcome,
@@ -70,7 +53,7 @@ async fn in_pictures(
         match watcher.draw(engine).await {
             Ok(pause) => tokio::time::sleep(pause).await,
             Err(error) if matches!(error.downcast_ref(), Some(Error::NoSuchGroup(_))) => {
-                return in_lines(engine, rollout, aim).await;
+                return to_pipe(engine, rollout, aim).await;
             }
             Err(error) => return Err(error),
         }
@@ -78,24 +61,25 @@ async fn in_pictures(
 }
 
 /// Nobody is watching, so a rollout that needs a person ends this too.
-async fn in_lines(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::Result<ExitCode> {
-    let mut journal = Journal::default();
+async fn to_pipe(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::Result<ExitCode> {
+    let mut changes = ChangeLog::default();
     loop {
         match reread(engine, rollout).await {
             Ok(record) if !record.is_active() => return conclude(&record, aim),
             Ok(record) => {
-                journal.note(record.looked, &record.status)?;
+                changes.note(record.observed, &record.status)?;
                 if record.waiting.is_some()
-                    && let Ok(standing) = engine.standing(&record.group).await
-                    && standing.rollout.as_ref() == Some(&record.id)
-                    && standing.state != State::UnderWay
+                    && let Ok(subject) = Subject::read(engine, &record.group).await
+                    && let Ok(status) = subject.status(engine).await
+                    && status.rollout.as_ref() == Some(&record.id)
+                    && status.state != State::UnderWay
                 {
-                    say(&standing.sentence)?;
-                    return Ok(wait::exit_status(standing.state));
+                    say(&status.sentence())?;
+                    return Ok(exit::status(status.state));
                 }
             }
             Err(error) if error.is_transient() => {
-                journal.note(engine.now(), &format!("trying again: {error}"))?
+                changes.note(engine.now(), &format!("trying again: {error}"))?
             }
             Err(error) => return Err(error.into()),
         }
@@ -103,14 +87,14 @@ async fn in_lines(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::R
     }
 }
 
-/// Another rollout may have taken the group's record since the last look.
+/// Another rollout may have taken the group's record since it was last read.
 async fn reread(engine: &Engine, rollout: &Rollout) -> Result<Rollout> {
-    if let Some(record) = engine.load::<Rollout>(&rollout.group).await?.value.filter(|it| it.id == rollout.id)
+    if let Some(record) = engine.store.get::<Rollout>(&rollout.group).await?.filter(|it| it.id == rollout.id)
     {
         return Ok(record);
     }
-    let past = engine.load::<Past>(&format!("{}:{}", rollout.group, rollout.id)).await?.value;
-    past.map(|Past(record)| record).ok_or_else(|| Error::Refused("its record is gone".into()))
+    let past = engine.store.get(&format!("{}:{}", rollout.group, rollout.id)).await?;
+    past.map(|PastRollout(record)| record).ok_or_else(|| Error::Refused("its record is gone".into()))
 }
 
 fn conclude(ended: &Rollout, aim: Outcome) -> anyhow::Result<ExitCode> {

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use changeover_core::rollout::{Order, Outcome, Rollout, Verb};
+use changeover_core::rollout::{Order, Outcome, Reason, Rollout, Verb};
+use changeover_core::status::Phase;
+use changeover_core::text::some_of;
 use changeover_core::time::show;
 use changeover_engine::Engine;
 use console::style;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::names;
-use super::status::Phase;
-use crate::screen::{Format, Page, Show, brief};
+use crate::screen::{Format, Page, Show, badge, brief};
 use crate::simulation::report::write_history;
-use crate::survey::past_rollouts;
+use crate::steering::names;
+use changeover_engine::rollout::past_rollouts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,20 +54,22 @@ struct Entry {
     from: Option<String>,
     to: Option<String>,
     replaced: u32,
+    /// Why it replaced instances.
+    reasons: Vec<Reason>,
     settings: BTreeMap<String, String>,
     orders: Vec<Order>,
     execution: String,
 }
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let mut rollouts = past_rollouts(engine, &args.group).await?;
-    let latest = engine.load::<Rollout>(&args.group).await?.value;
+    let mut rollouts = past_rollouts(&engine.store, &args.group).await?;
+    let latest = engine.store.get::<Rollout>(&args.group).await?;
     if let Some(latest) = latest.filter(|latest| rollouts.iter().all(|past| past.id != latest.id)) {
         rollouts.insert(0, latest);
     }
     // A group that has been deleted still has its history.
     if rollouts.is_empty() {
-        engine.existing_group(&args.group).await?;
+        engine.aws.existing_group(&args.group).await?;
     }
     let older = rollouts.len().saturating_sub(args.limit as usize);
     rollouts.truncate(args.limit as usize);
@@ -82,17 +85,18 @@ fn entry(engine: &Engine, rollout: &Rollout) -> Entry {
     Entry {
         id: rollout.id.clone(),
         outcome: rollout.outcome(),
-        phase: Phase::of(rollout),
+        phase: Phase::of(rollout, engine.now()),
         reason: rollout.ending().map_or(&rollout.status, |ending| &ending.reason).clone(),
         by: rollout.request.by.clone(),
         started: rollout.started,
-        ended: rollout.ended,
-        from: rollout.previous.as_ref().map(ToString::to_string),
-        to: rollout.tried.last().or(rollout.target.as_ref()).map(ToString::to_string),
+        ended: rollout.lock.ended,
+        from: rollout.targets.previous.as_ref().map(ToString::to_string),
+        to: rollout.targets.tried.last().or(rollout.targets.current.as_ref()).map(ToString::to_string),
         replaced: rollout.replaced,
+        reasons: rollout.reasons(),
         settings: rollout.request.overrides.clone(),
         orders: rollout.orders.clone(),
-        execution: engine.execution_arn(rollout),
+        execution: engine.stack.execution_arn(rollout),
     }
 }
 
@@ -106,14 +110,18 @@ impl Show for History {
                 entry.ended.map(|ended| format!("took {}", brief(ended.duration_since(entry.started))));
             let started = style(show(entry.started)).bold();
             page.gap();
-            page.row(format_args!("{started}  {}  {}", entry.phase.badge(), took.unwrap_or_default()));
+            page.row(format_args!("{started}  {}  {}", badge(entry.phase), took.unwrap_or_default()));
             page.hang("  ", &entry.reason);
             let flags = entry.settings.iter().map(|(name, value)| format!("--{name} {value}"));
             let flags = Some(flags.collect::<Vec<_>>().join(" ")).filter(|flags| !flags.is_empty());
-            let by = Some(entry.by.clone());
-            for (label, text) in
-                [("  From", &entry.from), ("  To", &entry.to), ("  With", &flags), ("  By", &by)]
-            {
+            let (by, why) = (Some(entry.by.clone()), Some(some_of(&entry.reasons, 4)));
+            for (label, text) in [
+                ("  From", &entry.from),
+                ("  To", &entry.to),
+                ("  Reason", &why),
+                ("  With", &flags),
+                ("  By", &by),
+            ] {
                 text.iter().for_each(|text| page.field(label, text));
             }
             for Order { verb, by, at, .. } in &entry.orders {

@@ -1,15 +1,14 @@
 //! The command line.
 
-mod control;
 mod demo;
+mod differences;
 mod doctor;
+mod exit;
 mod follow;
 mod history;
 mod import;
-mod names;
 mod plan;
 mod rehearse;
-mod settings;
 mod simulate;
 mod start;
 mod status;
@@ -19,15 +18,12 @@ mod why;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use changeover_engine::Engine;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use self::control::Control;
-use self::start::Start;
 use crate::account::{self, Account};
 use crate::screen::say;
+use crate::steering::{Control, Start};
 
 /// Replaces EC2 instances without dropping work
 #[derive(Parser)]
@@ -44,7 +40,7 @@ pub struct Cli {
 enum Command {
     #[command(flatten)]
     Aws(AwsCommand),
-    /// Watch a simulated ECS cluster get a new launch configuration. Needs no AWS account
+    /// Watch a simulated ECS cluster get a new launch template version. Needs no AWS account
     Demo(demo::Args),
     /// Run a scenario file against the simulated cloud
     Simulate(simulate::Args),
@@ -141,7 +137,7 @@ impl AwsCommand {
             AwsCommand::Why(args) => why::run(args, account.require_stack().await?).await,
             AwsCommand::History(args) => history::run(args, account.require_stack().await?).await,
             AwsCommand::Wait(args) => wait::run(args, account.require_stack().await?).await,
-            AwsCommand::Start(start) => start.run(account.require_stack().await?).await,
+            AwsCommand::Start(start) => start::run(start, account.require_stack().await?).await,
             AwsCommand::Control(control) => {
                 // An instance that signals has no right to read the stack.
                 if !matches!(control, Control::Signal { .. }) {
@@ -151,19 +147,5 @@ impl AwsCommand {
                 Ok(ExitCode::SUCCESS)
             }
         }
-    }
-}
-
-/// Runs a scenario's command line, and returns what it would print. It neither asks nor follows.
-pub async fn run_line(line: &str, engine: &Engine) -> anyhow::Result<String> {
-    let words = shlex::split(line).context("a quote is not closed")?;
-    let arguments = words.iter().map(String::as_str).skip_while(|word| *word == "changeover");
-    match Cli::try_parse_from(["changeover"].into_iter().chain(arguments))?.command {
-        Command::Aws(AwsCommand::Control(control)) => Box::pin(control.run(engine)).await,
-        Command::Aws(AwsCommand::Start(start)) => {
-            let rollout = Box::pin(start.begin(engine)).await?;
-            Ok(format!("{}\n{}", start.announcement(&rollout), engine.execution_arn(&rollout)))
-        }
-        _ => bail!("a scenario can only run the commands that steer a rollout or a drain"),
     }
 }

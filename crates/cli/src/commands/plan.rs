@@ -2,23 +2,26 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-use changeover_core::fleet::{InstanceId, Member, Sizes};
+use changeover_core::capacity::{Sizes, Units};
+use changeover_core::findings::{self, Finding, Level};
+use changeover_core::group::Member;
+use changeover_core::instance::InstanceId;
+use changeover_core::planner::{InstanceView, estimate, queue};
 use changeover_core::policy::{Handling, Policy, Strategy, show_duration};
-use changeover_core::rollout::{Census, Outcome, Request, Rollout, Scope, Standing, queue, quoted};
-use changeover_engine::Engine;
-use changeover_engine::aws::groups::Group;
-use changeover_engine::aws::sets::is_set;
+use changeover_core::rollout::{Outcome, Reason, Request, Rollout};
+use changeover_core::set::is_set;
+use changeover_core::text::{counted, quoted};
+use changeover_core::{gates, strategy};
+use changeover_engine::rollout::{Preview, past_rollouts};
+use changeover_engine::status::Subject;
+use changeover_engine::{Engine, refuse};
 use console::style;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::names;
-use super::settings::Overrides;
-use crate::screen::{Format, Page, Show, brief, counted, printable, roughly};
-use crate::survey::differences::{Cohort, cohorts};
-use crate::survey::obstacles::{Finding, Level};
-use crate::survey::{Survey, activity, pace, past_rollouts};
+use super::differences::{Cohort, cohorts};
+use crate::screen::{Format, Page, Show, brief, printable, roughly};
+use crate::steering::RollArgs;
 
 const CHANGES: u8 = 2;
 /// How much of the order is printed as text.
@@ -29,41 +32,7 @@ pub struct Args {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    wish: Wish,
-}
-
-/// What is to be rolled, and how.
-#[derive(clap::Args)]
-pub struct Wish {
-    #[arg(value_parser = names::group)]
-    pub group: String,
-    /// Replace every instance, outdated or not
-    #[arg(long)]
-    all: bool,
-    /// Replace just these instances
-    #[arg(long, value_name = "IDS", num_args = 1.., conflicts_with = "all")]
-    instances: Vec<String>,
-    #[command(flatten)]
-    overrides: Overrides,
-}
-
-impl Wish {
-    pub async fn plan(&self, engine: &Engine) -> anyhow::Result<Plan> {
-        let request = self.request(String::new())?;
-        Box::pin(Plan::make(engine, engine.existing_group(&self.group).await?, request)).await
-    }
-
-    pub fn request(&self, by: String) -> anyhow::Result<Request> {
-        let words =
-            self.instances.iter().flat_map(|list| list.split(|c: char| c == ',' || c.is_whitespace()));
-        let ids = words.filter(|id| !id.is_empty()).map(names::instance).collect::<Result<Vec<_>, _>>();
-        let scope = match (self.all, self.instances.is_empty()) {
-            (true, _) => Scope::All,
-            (false, true) => Scope::Outdated,
-            (false, false) => Scope::Instances(ids.map_err(anyhow::Error::msg)?),
-        };
-        Ok(Request { by, scope, overrides: self.overrides.0.clone() })
-    }
+    roll: RollArgs,
 }
 
 #[derive(Serialize)]
@@ -74,18 +43,18 @@ pub struct Plan {
     /// The last rollout did not succeed.
     #[serde(skip)]
     pub follows_failure: bool,
-    instances: usize,
+    instances: u32,
     outdated: Vec<Cohort>,
-    order: Vec<Turn>,
+    order: Vec<Queued>,
     outdated_warm: Vec<InstanceId>,
     strategy: Strategy,
-    batch: u32,
-    desired: u32,
+    batch: Units,
+    desired: Units,
     /// Weights, where the sizes are not counts of instances.
     weighted: bool,
     /// The group's sizes while the surge is held.
     peak: Sizes,
-    lowest_serving: u32,
+    lowest_serving: Units,
     gates: Vec<String>,
     stops: Vec<String>,
     expected_seconds: i64,
@@ -95,70 +64,57 @@ pub struct Plan {
 }
 
 #[derive(Serialize)]
-struct Turn {
+struct Queued {
     instance: InstanceId,
     zone: String,
     state: &'static str,
     tasks: Option<u32>,
     age_seconds: Option<i64>,
+    reason: Option<Reason>,
 }
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let plan = args.wish.plan(engine).await?;
+    let request = args.roll.request(String::new())?;
+    let plan = Box::pin(Plan::make(engine, Subject::read(engine, &args.roll.group).await?, request)).await?;
     args.format.print(&plan)?;
     Ok(if plan.changes { ExitCode::from(CHANGES) } else { ExitCode::SUCCESS })
 }
 
 impl Plan {
-    pub async fn make(engine: &Engine, group: Group, request: Request) -> anyhow::Result<Plan> {
-        let name = &group.name.clone();
-        let in_tags = group.policy().problems;
-        if let Some(flag) =
-            group.policy_with(&request.overrides).problems.iter().find(|it| !in_tags.contains(it))
-        {
-            bail!("{flag}");
-        }
-        if let Scope::Instances(ids) = &request.scope
-            && let Some(stranger) = ids.iter().find(|id| group.members.iter().all(|member| member.id != **id))
-        {
-            bail!("{stranger} is not in group {name}");
-        }
-        let mut survey = Survey::of_request(engine, group, request).await?;
-        survey.inspect_due(engine).await?;
-        let census = survey.census();
-        let fleet = census.fleet;
-        let to_replace = census.all(|standing| standing.is_due() || standing.is_left(Handling::Wait));
-        let members: Vec<&Member> = to_replace.iter().map(|standing| standing.member).collect();
+    pub async fn make(engine: &Engine, subject: Subject, request: Request) -> anyhow::Result<Plan> {
+        let (group, in_tags) = (&subject.group, subject.group.policy().problems);
+        let bad_flag =
+            group.policy_with(&request.overrides).problems.into_iter().find(|it| !in_tags.contains(it));
+        refuse(bad_flag.map(|flag| flag.to_string()).or(request.unknown_instance(group)))?;
+        let mut preview = Preview::of_request(engine, subject, request).await?;
+        let obstacles = preview.obstacles(engine).await?;
+        let (cx, fleet) = (preview.seen.context(), &preview.seen.fleet);
+        let to_replace = cx.all(|it| it.is_due() || it.is_left(Handling::Wait));
+        let members: Vec<&Member> = to_replace.iter().map(|it| it.member).collect();
         let changes = !members.is_empty() || !fleet.outdated_warm.is_empty();
-        let past = past_rollouts(engine, name).await?;
-        let round = past
-            .iter()
-            .find_map(|past| pace::round_of(past, &survey.group.policy_with(&past.request.overrides)));
-        let desired = census.ledger.baseline.desired;
+        let past = past_rollouts(&engine.store, &fleet.group.name).await?;
+        let round = past.iter().find_map(|past| estimate::round_of(&cx, past));
+        let outcome = preview.subject.latest.as_ref().and_then(Rollout::outcome);
         Ok(Plan {
-            group: name.to_owned(),
+            group: fleet.group.name.clone(),
             target: fleet.target.to_string(),
             changes,
-            follows_failure: survey
-                .latest
-                .iter()
-                .filter_map(Rollout::outcome)
-                .any(|it| it != Outcome::Succeeded),
-            instances: census.all(|standing| standing.is_present()).len(),
-            outdated: cohorts(engine, &fleet.target, &members).await?,
-            order: queue(&census).iter().map(|standing| turn(standing, &census)).collect(),
+            follows_failure: outcome.is_some_and(|it| it != Outcome::Succeeded),
+            instances: cx.count(|it| it.is_present()),
+            outdated: cohorts(&engine.aws, &fleet.target, &members).await?,
+            order: queue(&cx).iter().map(|view| queued(view, cx.now)).collect(),
             outdated_warm: fleet.outdated_warm.clone(),
-            strategy: census.strategy(),
-            batch: census.budgets.batch,
-            desired,
-            weighted: census.any(|standing| standing.member.weight != 1),
-            peak: census.ledger.with_extra(census.surge_for(census.outdated())),
-            lowest_serving: lowest_serving(&census),
-            gates: gates(&census),
-            stops: stops(census.policy),
-            expected_seconds: if changes { pace::expected(&census, round).as_secs() } else { 0 },
+            strategy: cx.policy.strategy,
+            batch: cx.budgets.batch,
+            desired: cx.sizes.baseline.desired,
+            weighted: cx.any(|it| it.member.weight != Units(1)),
+            peak: cx.sizes.with_extra(cx.surge_for(cx.outdated())),
+            lowest_serving: estimate::lowest_serving(&cx),
+            gates: gates::names(&preview.seen),
+            stops: stops(cx.policy),
+            expected_seconds: if changes { estimate::expected(&cx, round).as_secs() } else { 0 },
             timed: round.is_some(),
-            findings: findings(&survey, changes),
+            findings: findings(&preview, obstacles, changes),
         })
     }
 
@@ -190,16 +146,15 @@ impl Plan {
     }
 
     fn show_order(&self, page: &mut Page) {
-        let row = |(index, turn): (usize, &Turn)| {
+        let row = |(index, it): (usize, &Queued)| {
             vec![
                 style(format!("{:>2}", index + 1)).dim().to_string(),
-                turn.instance.to_string(),
-                turn.zone.clone(),
-                turn.state.to_owned(),
-                turn.tasks.map(|tasks| counted(tasks, "task")).unwrap_or_default(),
-                turn.age_seconds
-                    .map(|age| brief(SignedDuration::from_secs(age)) + " old")
-                    .unwrap_or_default(),
+                it.instance.to_string(),
+                it.zone.clone(),
+                it.state.to_owned(),
+                it.tasks.map(|tasks| counted(tasks, "task")).unwrap_or_default(),
+                it.age_seconds.map(|age| brief(SignedDuration::from_secs(age)) + " old").unwrap_or_default(),
+                it.reason.iter().map(ToString::to_string).collect(),
             ]
         };
         page.table("  ", &self.order.iter().take(LISTED).enumerate().map(row).collect::<Vec<_>>());
@@ -210,10 +165,10 @@ impl Plan {
 
     fn show_figures(&self, page: &mut Page) {
         let Plan { strategy, batch, desired, peak, lowest_serving, .. } = self;
-        let size = |count: u32| counted(count, if self.weighted { "capacity unit" } else { "instance" });
+        let size = |units: Units| counted(units.0, if self.weighted { "capacity unit" } else { "instance" });
         page.field("Strategy", &format!("{strategy}, at most {} draining at once", size(*batch)));
-        let surge = match peak.desired - desired {
-            0 => "no surge".to_owned(),
+        let surge = match peak.desired - *desired {
+            Units::ZERO => "no surge".to_owned(),
             surge => format!("{desired} + {surge} surge"),
         };
         page.field("Peak", &format!("{} in service ({surge}), besides those draining", size(peak.desired)));
@@ -224,7 +179,7 @@ impl Plan {
         }
         let basis = match self.timed {
             true => "at the pace of an earlier rollout".to_owned(),
-            false => format!("if a batch boots and drains in {}", brief(pace::ASSUMED_ROUND)),
+            false => format!("if a batch boots and drains in {}", brief(estimate::ASSUMED_ROUND)),
         };
         page.field(
             "Time",
@@ -262,29 +217,24 @@ impl Show for Plan {
     }
 }
 
-fn turn(standing: &Standing, census: &Census) -> Turn {
-    Turn {
-        instance: standing.id(),
-        zone: standing.member.zone.clone(),
-        state: activity(standing),
-        tasks: standing.host.map(|host| host.counted_tasks),
-        age_seconds: standing.known.launched.map(|at| census.now.duration_since(at).as_secs().max(0)),
+fn queued(view: &InstanceView, now: Timestamp) -> Queued {
+    Queued {
+        instance: view.id(),
+        zone: view.member.zone.clone(),
+        state: view.activity(),
+        tasks: view.host.map(|host| host.counted_tasks),
+        age_seconds: view.record.launched.map(|at| now.duration_since(at).as_secs().max(0)),
+        reason: view.role.reason(),
     }
 }
 
-/// The floor, unless too little is outdated to reach it, or less than that serves already.
-fn lowest_serving(census: &Census) -> u32 {
-    census.budgets.floor.max(census.serving().saturating_sub(census.outdated())).min(census.serving())
-}
-
-fn findings(survey: &Survey, changes: bool) -> Vec<Finding> {
-    let mut found = survey.obstacles();
+fn findings(preview: &Preview, mut found: Vec<Finding>, changes: bool) -> Vec<Finding> {
     if changes {
-        found.extend(survey.delays());
+        found.extend(findings::rollout::delays(&preview.seen.context()));
     } else {
         found.retain(|finding| matches!(finding.check, "tags" | "protected" | "standby"));
     }
-    if let Some(active) = survey.active() {
+    if let Some(active) = preview.subject.active() {
         let what = format!("A rollout is in progress: {}.", active.status);
         let fix = format!("To follow it: changeover status {} --watch", quoted(&active.group));
         found.insert(0, Finding::problem("rollout", what, fix));
@@ -293,27 +243,10 @@ fn findings(survey: &Survey, changes: bool) -> Vec<Finding> {
     found
 }
 
-/// What a new instance must pass.
-pub fn gates(census: &Census) -> Vec<String> {
-    let (fleet, policy) = (census.fleet, census.policy);
-    let daemons = census.rollout.daemons.iter().flatten().map(|name| format!("daemon {name}"));
-    let own = [
-        fleet.has_balancers.then(|| "load balancer health".to_owned()),
-        policy.check_tcp.map(|port| format!("TCP port {port}")),
-        policy.check_http.as_ref().map(|check| format!("HTTP {} on port {}", check.path, check.port)),
-        policy.check_document.as_ref().map(|name| format!("document {name}")),
-        policy.check_function.as_ref().map(|name| format!("function {name}")),
-        policy.check_signal.then(|| "a signal".to_owned()),
-        policy.warmup.is_positive().then(|| format!("{} of warm-up", show_duration(policy.warmup))),
-    ];
-    let own_health = if fleet.set.is_some() { "running in EC2" } else { "Auto Scaling health" };
-    let ecs = fleet.cluster.iter().map(|cluster| format!("ECS agent in {}", cluster.name));
-    [own_health.to_owned()].into_iter().chain(ecs).chain(daemons).chain(own.into_iter().flatten()).collect()
-}
-
 fn stops(policy: &Policy) -> Vec<String> {
     let points: Vec<String> = policy.checkpoints.iter().map(ToString::to_string).collect();
-    let asks = policy.approval && (!points.is_empty() || policy.strategy == Strategy::BlueGreen);
+    let asks =
+        policy.approval && (!points.is_empty() || !strategy::named(policy.strategy).rules().has_checkpoints);
     let stops = [
         policy.pause.is_positive().then(|| format!("{} between batches", show_duration(policy.pause))),
         (!points.is_empty()).then(|| format!("checkpoints at {}", points.join(" "))),

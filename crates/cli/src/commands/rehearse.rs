@@ -8,10 +8,10 @@ use anyhow::Context;
 use changeover_engine::Engine;
 use changeover_sim::scenario::{Flaw, Period};
 
-use super::names;
-use super::settings::Overrides;
 use crate::screen::Format;
-use crate::simulation::rehearsal::{Rehearsal, Script, Survey, Trial};
+use crate::simulation::rehearsal::{RealGroup, Rehearsal, Script, Variation};
+use crate::steering::Overrides;
+use crate::steering::names;
 
 const WOULD_NOT_SUCCEED: u8 = 2;
 
@@ -49,9 +49,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let survey = Box::pin(Survey::take(engine, &args.group, args.overrides.0)).await?;
-    let trial = Trial { all: args.all, flaw: args.flaw, boot: args.boot, seed: args.seed };
-    let rehearsal = Rehearsal::play(Script::write(&survey, &trial)?).await?;
+    let real = Box::pin(RealGroup::read(engine, &args.group, args.overrides.0)).await?;
+    let variation = Variation { all: args.all, flaw: args.flaw, boot: args.boot, seed: args.seed };
+    let rehearsal = Rehearsal::play(Script::write(&real, &variation)?).await?;
     let verdict = rehearsal.verdict();
     // Neither a file that cannot be written nor a reader that has gone should cost the other result.
     let printed = args.format.print(&verdict);

@@ -3,17 +3,16 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use changeover_core::launch::Target;
 use changeover_core::policy::{parse_duration, show_duration};
-use changeover_engine::Engine;
-use changeover_engine::deployment::{Standing, State, Vigil};
+use changeover_core::status::{State, WaitProgress};
+use changeover_engine::{Engine, status};
 use jiff::SignedDuration;
+use serde::Serialize;
 
-use super::follow::until_interrupted;
-use super::names;
-use crate::screen::{Format, Journal, Page, Show};
-
-pub const FAILED: u8 = 3;
-pub const BLOCKED: u8 = 4;
+use super::exit::{self, until_interrupted};
+use crate::screen::{ChangeLog, Format, Page, Show};
+use crate::steering::names;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,51 +25,43 @@ pub struct Args {
     format: Format,
 }
 
-pub fn exit_status(state: State) -> ExitCode {
-    ExitCode::from(match state {
-        State::Done => 0,
-        State::Failed => FAILED,
-        State::Blocked => BLOCKED,
-        State::AwaitingApproval => 5,
-        State::Superseded => 6,
-        State::UnderWay => 7,
-    })
+#[derive(Serialize)]
+struct Ended {
+    target: Target,
+    state: State,
+    sentence: String,
+    /// The id of the rollout in progress.
+    rollout: Option<String>,
 }
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let waiting = async {
-        let standing = wait(&args, engine).await?;
-        args.format.print(&standing)?;
-        Ok(exit_status(standing.state))
-    };
-    until_interrupted(Box::pin(waiting), "No longer waiting. A rollout that has started goes on.").await
+    let farewell = "No longer waiting. A rollout that has started goes on.";
+    until_interrupted(Box::pin(wait(&args, engine)), farewell).await
 }
 
-async fn wait(args: &Args, engine: &Engine) -> anyhow::Result<Standing> {
-    let (mut vigil, mut journal) = (Vigil::default(), Journal::on_stderr());
-    let began = engine.now();
-    loop {
-        let looked = engine.follow(&args.group, &mut vigil).await;
-        let now = engine.now();
-        let expired = args.timeout.filter(|timeout| now.duration_since(began) >= *timeout);
-        match (looked, expired) {
-            (Ok(standing), _) if standing.state != State::UnderWay => return Ok(standing),
-            (Ok(mut standing), Some(timeout)) => {
-                standing.sentence =
-                    format!("Stopped waiting after {}. {}", show_duration(timeout), standing.sentence);
-                return Ok(standing);
+async fn wait(args: &Args, engine: &Engine) -> anyhow::Result<ExitCode> {
+    let (mut progress, mut changes, began) = (WaitProgress::default(), ChangeLog::on_stderr(), engine.now());
+    let (status, lead) = loop {
+        let (read, now) = (status::follow(engine, &args.group, &mut progress).await, engine.now());
+        match (read, args.timeout.filter(|timeout| now.duration_since(began) >= *timeout)) {
+            (Ok(status), _) if status.state != State::UnderWay => break (status, String::new()),
+            (Ok(status), Some(timeout)) => {
+                break (status, format!("Stopped waiting after {}. ", show_duration(timeout)));
             }
-            (Ok(standing), None) => journal.note(now, &standing.sentence)?,
-            (Err(error), None) if !vigil.is_final(&error, now) => {
-                journal.note(now, &format!("trying again: {error}"))?
+            (Ok(status), None) => changes.note(now, &status.sentence())?,
+            (Err(error), None) if !status::is_final(engine, &error, &mut progress) => {
+                changes.note(now, &format!("trying again: {error}"))?
             }
             (Err(error), _) => return Err(error.into()),
         }
         tokio::time::sleep(Duration::from_secs(3)).await;
-    }
+    };
+    let (sentence, state) = (lead + &status.sentence(), status.state);
+    args.format.print(&Ended { target: status.target, state, sentence, rollout: status.rollout })?;
+    Ok(exit::status(state))
 }
 
-impl Show for Standing {
+impl Show for Ended {
     fn show(&self, page: &mut Page) {
         page.text(&self.sentence);
     }

@@ -4,21 +4,22 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use changeover_core::drain::Drain;
-use changeover_core::fleet::InstanceId;
-use changeover_core::policy::{Handling, Mode};
-use changeover_core::rollout::{Outcome, Role, Rollout, State, Wait, Waiting, queue, quoted};
-use changeover_engine::Engine;
-use changeover_engine::aws::groups::Group;
-use changeover_engine::aws::sets::set_name;
+use changeover_core::group::Group;
+use changeover_core::instance::InstanceId;
+use changeover_core::planner::{State, queue};
+use changeover_core::rollout::{Role, Wait};
+use changeover_core::set::set_name;
+use changeover_core::status::deadline;
+use changeover_core::text::quoted;
+use changeover_engine::rollout::Preview;
+use changeover_engine::status::Subject;
+use changeover_engine::{Engine, drain};
 use console::style;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::names;
-use super::status::unpassed_gate;
-use crate::screen::{Format, Page, Show, counted, moment, printable};
-use crate::survey::obstacles::{is_managed, opt_in};
-use crate::survey::{Survey, activity};
+use crate::screen::{Format, Page, Show, moment, printable};
+use crate::steering::names;
 
 /// Explaining a drain takes several calls, so only the oldest are explained.
 const MOST_DRAINS: usize = 5;
@@ -61,110 +62,42 @@ pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
 }
 
 async fn about_group(engine: &Engine, name: &str) -> anyhow::Result<Answers> {
-    // The stored reason must be shown above all when the rollout itself cannot read the fleet, so a
-    // rollout in progress is explained from its record alone.
-    let (group, answer, now) = match engine.load::<Rollout>(name).await?.value.filter(Rollout::is_active) {
-        Some(rollout) => {
-            let group = engine.existing_group(name).await?;
-            let answer = about_rollout(&group, &rollout);
-            (group, answer, engine.now().max(rollout.looked))
-        }
-        None => {
-            let survey = Survey::as_it_stands(engine, name).await?;
-            let answer = about_rest(&survey);
-            (survey.group, answer, survey.now)
-        }
-    };
-    let drains = engine.load_all::<Drain>("").await?.into_iter().filter_map(|slot| slot.value);
-    let mut drains: Vec<Drain> =
-        drains.filter(|it| it.group == name && it.is_wanted() && !it.is_released()).collect();
+    let subject = Subject::read(engine, name).await?;
+    let mut answers = vec![about_status(engine, &subject).await?];
+    let drains = engine.store.load_each::<Drain>("").await?.into_iter();
+    let drains =
+        drains.filter(|(id, stored)| stored.is_ok() || subject.group.has_member(&id.as_str().into()));
+    let drains = drains.filter_map(|(_, stored)| stored.map(|it| it.value).transpose());
+    let mut drains: Vec<Drain> = drains.collect::<Result<_, _>>()?;
+    drains.retain(|drain| drain.group == name && drain.is_under_way());
     drains.sort_by_key(|drain| (drain.hold.is_none(), drain.began));
-    let mut answers = vec![answer];
     for drain in drains.iter().take(MOST_DRAINS) {
-        answers.push(about_drain(engine, &group, drain).await);
+        answers.push(about_drain(engine, &subject.group, drain).await);
     }
     if drains.len() > MOST_DRAINS {
         let what = format!("{} more are draining.", drains.len() - MOST_DRAINS);
         let advice = Some(format!("To list them: changeover status {}", quoted(name)));
         answers.push(Answer { subject: name.to_owned(), what, advice, ..Answer::default() });
     }
-    Ok(Answers { now, answers })
+    Ok(Answers { now: subject.active().map_or(engine.now(), |it| engine.now().max(it.observed)), answers })
 }
 
-fn about_rollout(group: &Group, rollout: &Rollout) -> Answer {
+async fn about_status(engine: &Engine, subject: &Subject) -> anyhow::Result<Answer> {
+    // A rollout's reason must be shown above all when the group's launch source cannot be read.
+    let last_known = subject.active().map(|active| active.targets.current.clone().unwrap_or_default());
+    let target = engine.aws.target(&subject.group).await.or_else(|error| last_known.ok_or(error))?;
+    let status = subject.status_for(engine, target).await?;
     let answer =
-        Answer { subject: group.name.clone(), what: format!("{}.", rollout.status), ..Answer::default() };
-    let Some(Waiting { wait, since }) = &rollout.waiting else {
-        return Answer { advice: Some("It goes on by itself.".into()), ..answer };
+        Answer { subject: status.group, what: status.summary, advice: status.advice, ..Answer::default() };
+    let Some(rollout) = subject.active() else {
+        let failed =
+            subject.latest.as_ref().filter(|_| status.state == changeover_core::status::State::Failed);
+        return Ok(Answer { since: failed.and_then(|last| last.lock.ended), ..answer });
     };
-    let policy = group.policy_with(&rollout.request.overrides);
-    let gives_up = |since: Option<Timestamp>, then| since.map(|since| (since + policy.ready_timeout, then));
-    let own_end = match wait {
-        Wait::Pause { until } | Wait::Bake { until } | Wait::Window { opens: until } => {
-            Some((*until, "it goes on"))
-        }
-        Wait::Boot { instance, .. } => gives_up(
-            rollout.known.get(instance).and_then(|known| known.down_since),
-            "the instance counts as failed",
-        ),
-        Wait::Launch { .. } => gives_up(rollout.progress.barren_since, "the rollout fails"),
-        Wait::Proof { service } => {
-            let trial = rollout.progress.trials.get(service);
-            trial.map(|(_, since)| (*since + policy.prove_for, "it is proved, if its task stays healthy"))
-        }
-        _ => None,
-    };
-    let timeout = rollout
-        .underway
-        .zip(policy.timeout)
-        .filter(|_| rollout.ending().is_none() && !rollout.is_going_back());
-    let timeout =
-        timeout.map(|(underway, timeout)| (underway + timeout, "the rollout runs past its timeout"));
-    let (until, then) = own_end.into_iter().chain(timeout).min().unzip();
-    Answer {
-        wait: Some(wait.clone()),
-        since: Some(*since),
-        until,
-        then,
-        advice: Some(wait.remedy(&group.name)),
-        ..answer
-    }
-}
-
-/// Why no rollout is running.
-fn about_rest(survey: &Survey) -> Answer {
-    let (census, name) = (survey.census(), &survey.group.name);
-    let outdated = census.all(|it| it.role == Role::Replace && it.is_present()).len();
-    let due = census.any(|it| it.is_due() || it.is_left(Handling::Wait));
-    let unfinished = survey.latest.as_ref().filter(|last| {
-        last.outcome() != Some(Outcome::Succeeded)
-            && last.tried.iter().chain(&last.target).any(|it| *it == census.fleet.target)
-    });
-    let roll = |why: &str| format!("{why} To replace them now: changeover roll {}", quoted(name));
-    let advice = if !is_managed(&survey.group) {
-        Some(format!("changeover does not manage the group. To opt it in:\n{}", opt_in(name)))
-    } else if let Some(problem) = census.policy.problems.first() {
-        Some(format!("A tag blocks rollouts until it is mended. {problem}"))
-    } else if outdated == 0 {
-        None
-    } else if let Some(last) = unfinished {
-        Some(last.status.trim_start_matches(&format!("{name}: ")).to_owned())
-    } else if !due {
-        Some("The settings skip them, since they are in standby or protected from scale-in.".into())
-    } else if census.policy.mode == Some(Mode::Drain) {
-        Some(roll("With changeover:mode=drain, the group is rolled only when you ask."))
-    } else {
-        Some(roll(
-            "A change that you made starts a rollout within about a minute. Instances that were outdated before \
-             the group opted in, or because AWS moved a public image, stay until you ask.",
-        ))
-    };
-    let what = match outdated {
-        0 => "no rollout is running, and every instance is up to date.".into(),
-        count => format!("no rollout is running, and it has {}.", counted(count, "outdated instance")),
-    };
-    let since = unfinished.and_then(|last| last.ended);
-    Answer { subject: name.clone(), what, since, advice, ..Answer::default() }
+    let (wait, since) = rollout.waiting.clone().map(|it| (it.wait, it.since)).unzip();
+    let (until, then) = deadline(rollout, &subject.group.policy_with(&rollout.request.overrides)).unzip();
+    let remedy = wait.as_ref().map(|wait| wait.remedy(&rollout.group, &engine.stack.log_group));
+    Ok(Answer { wait, since, until, then, advice: remedy.or(Some("It goes on by itself.".into())), ..answer })
 }
 
 async fn about_drain(engine: &Engine, group: &Group, drain: &Drain) -> Answer {
@@ -172,7 +105,7 @@ async fn about_drain(engine: &Engine, group: &Group, drain: &Drain) -> Answer {
         Drain { spot_notice: Some(_), .. } => "after a Spot interruption notice",
         Drain { hook: Some(_), .. } => "before it is terminated",
         Drain { rollout: Some(_), .. } => "for the rollout",
-        _ => "at an operator's wish",
+        _ => "because an operator asked",
     };
     let answer =
         Answer { subject: drain.instance.to_string(), since: Some(drain.began), ..Answer::default() };
@@ -182,55 +115,51 @@ async fn about_drain(engine: &Engine, group: &Group, drain: &Drain) -> Answer {
         return Answer { what: format!("drained {cause}, with nothing left to wait for."), advice, ..answer };
     };
     let policy = group.policy_with(&drain.overrides);
-    let (until, then) = drain.deadline(&policy).map(|at| (at, "its tasks are stopped")).unzip();
-    let advice = Some(Box::pin(engine.explain_hold(drain, &policy)).await);
+    let (until, then) = drain.deadline(&policy).map(|at| (at, "its tasks will be stopped")).unzip();
+    let advice = Some(Box::pin(drain::advice(&engine.aws, drain, &policy)).await);
     Answer { what: format!("draining {cause}, {hold}."), until, then, advice, ..answer }
 }
 
 async fn about_instance(engine: &Engine, id: &InstanceId) -> anyhow::Result<Answers> {
-    if let Some(drain) = engine.load::<Drain>(&id.0).await?.value.filter(Drain::is_wanted)
-        && let Some(group) = engine.group_without_members(&drain.group).await?
+    if let Some(drain) = engine.store.get::<Drain>(&id.0).await?.filter(Drain::is_wanted)
+        && let Some(group) = engine.aws.group_without_members(&drain.group).await?
     {
-        let now = engine.now().max(drain.judged.unwrap_or(drain.began));
+        let now = engine.now().max(drain.decided.unwrap_or(drain.began));
         return Ok(Answers { now, answers: vec![about_drain(engine, &group, &drain).await] });
     }
     let name = group_of(engine, id).await?;
-    let survey = Survey::as_it_stands(engine, &name).await?;
-    let census = survey.census();
+    let Preview { subject, seen } = Preview::as_it_stands(engine, &name).await?;
+    let (cx, rolling) = (seen.context(), subject.active().is_some());
     let mut answer = Answer { subject: id.to_string(), ..Answer::default() };
-    let Some(standing) = census.get(id) else {
+    let Some(view) = cx.get(id) else {
         answer.what = format!("in the warm pool of {name}, or just leaving it.");
-        return Ok(Answers { now: survey.now, answers: vec![answer] });
+        return Ok(Answers { now: cx.now, answers: vec![answer] });
     };
-    let place =
-        queue(&census).iter().position(|it| it.member.id == *id).filter(|_| survey.active().is_some());
-    let origin = &standing.member.origin;
-    let fate = match (standing.role, place) {
-        (Role::Replace, Some(place)) => format!("It is number {} in the rollout's queue.", place + 1),
-        (Role::Replace | Role::Keep, _) => format!("It is outdated: it came from {origin}."),
+    let fate = match (view.role, queue(&cx).iter().position(|it| it.member.id == *id).filter(|_| rolling)) {
+        (Role::Replace(reason), Some(place)) => {
+            format!("It is number {} in the rollout's queue ({reason}).", place + 1)
+        }
+        (Role::Replace(_) | Role::Keep, _) => format!("It is outdated: it came from {}.", view.member.origin),
         (Role::New, _) => "It is up to date.".into(),
         (Role::Unknown, _) => "EC2 has not reported its image yet.".into(),
     };
-    let gate = unpassed_gate(standing).map(|gate| format!(", and {gate}")).unwrap_or_default();
-    answer.what = format!("{} in {name}{gate}. {fate}", activity(standing));
-    if survey.active().is_some() && standing.role == Role::New && standing.state != State::Serving {
-        answer.since = standing.known.down_since;
+    let gate = view.failing_gate().map(|gate| format!(", and {gate}")).unwrap_or_default();
+    answer.what = format!("{} in {name}{gate}. {fate}", view.activity());
+    if rolling && view.role == Role::New && view.state != State::Serving {
+        answer.since = view.record.down_since;
         let fails =
-            answer.since.map(|since| (since + census.policy.ready_timeout, "the instance counts as failed"));
+            answer.since.map(|since| (since + cx.policy.ready_timeout, "the instance counts as failed"));
         (answer.until, answer.then) = fails.unzip();
     }
-    let context = (standing.role == Role::Replace).then(|| match survey.active() {
-        Some(rollout) => about_rollout(&survey.group, rollout),
-        None => about_rest(&survey),
-    });
-    Ok(Answers { now: survey.now, answers: [answer].into_iter().chain(context).collect() })
+    let group = if view.is_old() { Some(about_status(engine, &subject).await?) } else { None };
+    Ok(Answers { now: cx.now, answers: [answer].into_iter().chain(group).collect() })
 }
 
 async fn group_of(engine: &Engine, id: &InstanceId) -> anyhow::Result<String> {
-    if let Some((group, _)) = engine.membership(id).await? {
+    if let Some((group, _)) = engine.aws.membership(id).await? {
         return Ok(group);
     }
-    match engine.machines(std::slice::from_ref(id)).await?.get(id) {
+    match engine.aws.instance(id).await? {
         None => bail!("there is no instance {id} in this region"),
         Some(machine) => match machine.tag("set") {
             Some(set) => Ok(set_name(set)),

@@ -1,16 +1,19 @@
 //! Text for a person at a terminal, which stays easy to search when it goes to a pipe.
 
-mod journal;
+mod changes;
 mod live;
 mod page;
 
 use std::io::{self, Write};
 
+use changeover_core::findings::{Finding, Level};
 use changeover_core::policy::show_duration;
+use changeover_core::status::Phase;
+use console::{Style, style};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-pub use self::journal::Journal;
+pub use self::changes::ChangeLog;
 pub use self::live::Live;
 pub use self::page::{Page, printable};
 
@@ -41,14 +44,6 @@ pub fn say(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")
 }
 
-/// `1 instance`, `2 instances`.
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or_default() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
-}
-
 /// A length of time in its two largest units.
 pub fn brief(span: SignedDuration) -> String {
     match span.as_hours() {
@@ -69,13 +64,29 @@ pub fn moment(at: Timestamp, now: Timestamp) -> String {
     if at <= now { format!("{shown} ({distance} ago)") } else { format!("{shown} (in {distance})") }
 }
 
-/// Starts with a capital, unless that would alter an instance id, and ends with a stop.
-pub fn sentence(text: &str) -> String {
-    let mut text = format!("{}.", text.trim_end_matches('.'));
-    if !text.starts_with("i-")
-        && let Some(first) = text.get_mut(..1)
-    {
-        first.make_ascii_uppercase();
+/// A phase, with a mark and a colour.
+pub fn badge(phase: Phase) -> String {
+    let (mark, colour) = match phase {
+        Phase::UpToDate | Phase::Succeeded => ("✓", Style::new().green()),
+        Phase::Blocked | Phase::Failed => ("✗", Style::new().red()),
+        Phase::Unmanaged => ("·", Style::new().dim()),
+        _ if phase.is_moving() => ("↻", Style::new().cyan()),
+        _ => ("!", Style::new().yellow()),
+    };
+    colour.apply_to(format!("{mark} {phase}")).to_string()
+}
+
+impl Show for Finding {
+    fn show(&self, page: &mut Page) {
+        let mark = match self.level {
+            Level::Problem => style("✗").red().bold(),
+            Level::Unknown => style("?").magenta().bold(),
+            Level::Warning => style("!").yellow().bold(),
+            Level::Fine => style("✓").green(),
+        };
+        page.hang(format_args!("  {mark} "), &self.what);
+        if let Some(fix) = &self.fix {
+            page.hang(format_args!("    {} ", style("→").dim()), fix);
+        }
     }
-    text
 }

@@ -12,8 +12,9 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use changeover_engine::Engine;
+use changeover_engine::aws::Aws;
 use changeover_functions::{Handler, handler};
-use changeover_net::custom_resource::Courier;
+use changeover_net::custom_resource::CfnResponder;
 use changeover_net::probe::{Network, probe};
 use changeover_sim::api::REGION;
 use changeover_sim::time::Moment;
@@ -23,7 +24,7 @@ use futures_util::future::{BoxFuture, LocalBoxFuture};
 use serde_json::{Value, from_value, json};
 use tracing::Instrument;
 
-use crate::commands;
+use crate::steering;
 
 pub struct Handlers {
     functions: Vec<Rc<Deployed>>,
@@ -58,7 +59,11 @@ impl Handlers {
         let engine = |functions: &[changeover_sim::stack::Function]| -> anyhow::Result<Engine> {
             let variable =
                 |name: &str| functions.iter().find_map(|function| function.environment.get(name).cloned());
-            Ok(Engine::new(&config, changeover_engine::Stack::from_env(variable)?, answers.clone()))
+            Ok(Engine::new(
+                Arc::new(Aws::new(&config)),
+                changeover_engine::Stack::from_env(variable)?,
+                answers.clone(),
+            ))
         };
         let deploy = |declared: &changeover_sim::stack::Function| {
             let name = declared.handler.clone();
@@ -93,7 +98,7 @@ impl Code for Handlers {
 
     fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
         let (line, engine) = (line.to_owned(), self.operator.clone());
-        async move { commands::run_line(&line, &engine).await.map_err(|error| format!("{error:#}")) }
+        async move { steering::run_line(&line, &engine).await.map_err(|error| format!("{error:#}")) }
             .boxed_local()
     }
 }
@@ -127,7 +132,7 @@ impl Answers {
     }
 }
 
-impl Courier for Answers {
+impl CfnResponder for Answers {
     fn put(&self, _url: &str, body: String) -> BoxFuture<'_, Result<(), String>> {
         self.sent.lock().unwrap_or_else(PoisonError::into_inner).push((self.connection.moment(), body));
         async { Ok(()) }.boxed()

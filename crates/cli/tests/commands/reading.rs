@@ -97,8 +97,8 @@ fn status_why_and_history_describe_a_group_at_rest() {
         let old = status["instances"].as_array().unwrap().iter().find(|it| it["current"] == false).unwrap();
         assert_eq!(each(&old["tasks"], "group"), ["service:api", "service:api"]);
 
-        cloud.run("why web").gives(0, &["4 outdated instances", "mode=drain", "changeover roll web"]);
-        cloud.run("why fresh").gives(0, &["every instance is up to date"]);
+        cloud.run("why web").gives(0, &["4 of 6 instances outdated", "mode=drain", "changeover roll web"]);
+        cloud.run("why fresh").gives(0, &["every instance runs launch template"]);
         cloud.run("why misspelt").gives(0, &["changeover:bacth"]);
         let id = old["id"].as_str().unwrap().to_uppercase();
         cloud.run(&format!("why {id}")).gives(0, &["serving in web", "It is outdated"]);

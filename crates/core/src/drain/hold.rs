@@ -10,7 +10,8 @@ use crate::cluster::Task;
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
     /// ECS has not accepted DRAINING yet.
-    StillOpen,
+    #[serde(rename = "still_open")]
+    NotDraining,
     /// It looks empty, but a stale listing could be hiding a task.
     Confirming,
     /// ECS counts more tasks on it than it lists.
@@ -29,7 +30,8 @@ pub enum Hold {
         name: String,
         detail: String,
     },
-    CannotSee {
+    #[serde(rename = "cannot_see")]
+    CallFailed {
         error: String,
     },
 }
@@ -37,7 +39,7 @@ pub enum Hold {
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Hold::StillOpen => write!(f, "waiting for ECS to accept DRAINING"),
+            Hold::NotDraining => write!(f, "waiting for ECS to accept DRAINING"),
             Hold::Confirming => write!(f, "confirming that no task is left"),
             Hold::Unlisted => write!(f, "waiting for a task that ECS counts but does not list"),
             Hold::Task { task, others } => {
@@ -50,7 +52,7 @@ impl fmt::Display for Hold {
             Hold::DocumentFailed { name, detail } => {
                 write!(f, "held because document {name} failed ({detail})")
             }
-            Hold::CannotSee { error } => write!(f, "held because a call to AWS failed ({error})"),
+            Hold::CallFailed { error } => write!(f, "held because a call to AWS failed ({error})"),
         }
     }
 }

@@ -1,12 +1,18 @@
 //! Emptying one instance.
 
+pub mod capacity;
+mod document;
+pub mod explain;
 mod hold;
+mod observation;
 mod record;
-#[cfg(test)]
-mod tests;
+mod sweep;
 mod timer;
 mod verdict;
 
+pub use document::{DocumentStep, SendFailure};
 pub use hold::Hold;
-pub use record::{Claim, Document, Drain, Hook, Kind, Registration, Remembered};
-pub use verdict::{Sight, StopReason, Verdict, verdict};
+pub use observation::{DrainObservation, HostStep, Occasion};
+pub use record::{Claim, Document, Drain, HookWait, Registration, TaskKind, TaskRecord};
+pub use sweep::SweepStep;
+pub use verdict::{StopReason, Verdict, verdict};

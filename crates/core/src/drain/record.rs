@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Hold;
 use crate::cluster::{Stage, Task};
-use crate::fleet::InstanceId;
+use crate::hook::TerminationHook;
+use crate::instance::InstanceId;
 use crate::policy::Policy;
 use crate::time::{STALE, passed};
 
@@ -15,14 +16,14 @@ use crate::time::{STALE, passed};
 /// longer stopped so long ago that ECS has forgotten it.
 const FORGOTTEN: SignedDuration = SignedDuration::from_mins(5);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Drain {
     pub group: String,
     pub instance: InstanceId,
     pub began: Timestamp,
 
     // Who wants the instance empty. Once nobody does, it is put back into service.
-    pub hook: Option<Hook>,
+    pub hook: Option<HookWait>,
     pub rollout: Option<Claim>,
     pub spot_notice: Option<Timestamp>,
     pub by_hand: bool,
@@ -33,12 +34,14 @@ pub struct Drain {
 
     pub registrations: Vec<Registration>,
     /// When the first and the latest listing of its tasks began.
-    pub first_look: Option<Timestamp>,
-    pub last_look: Option<Timestamp>,
-    /// When the listing began that made it settled.
+    #[serde(rename = "first_look")]
+    pub first_listing: Option<Timestamp>,
+    #[serde(rename = "last_look")]
+    pub last_listing: Option<Timestamp>,
+    /// When the listing began that first made [`Drain::is_settled`] true.
     pub settled: Option<Timestamp>,
     /// Every task seen on it and not yet described as stopped, by ARN.
-    pub tasks: BTreeMap<String, Remembered>,
+    pub tasks: BTreeMap<String, TaskRecord>,
     /// The latest of those described as stopped, which need not be described again.
     pub stopped: Vec<String>,
     pub last_stop: Option<Timestamp>,
@@ -54,17 +57,19 @@ pub struct Drain {
     pub held: Option<Timestamp>,
     /// An event has told of a change that no read has shown. By this time every read will.
     pub recheck: Option<Timestamp>,
-    /// When a timer will next prompt a look.
+    /// When a timer will next prompt a pass.
     pub timer: Option<Timestamp>,
     /// How many have been set since a task last stopped.
     pub timers_set: u32,
     /// When the latest verdict was reached.
-    pub judged: Option<Timestamp>,
+    #[serde(rename = "judged")]
+    pub decided: Option<Timestamp>,
     pub alerted: bool,
 }
 
+/// The termination hook that holds the instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hook {
+pub struct HookWait {
     pub name: String,
     pub since: Timestamp,
     pub heartbeat: Timestamp,
@@ -76,29 +81,53 @@ pub struct Hook {
     pub released: bool,
 }
 
+impl HookWait {
+    pub fn new(hook: &TerminationHook, now: Timestamp) -> HookWait {
+        let (name, heartbeat_timeout) = (hook.name.clone(), hook.heartbeat_timeout);
+        let longest = (heartbeat_timeout * 100).min(SignedDuration::from_hours(48));
+        HookWait {
+            name,
+            since: now,
+            heartbeat: now,
+            heartbeat_timeout,
+            longest,
+            refusals: 0,
+            released: false,
+        }
+    }
+
+    pub fn needs_heartbeat(&self, now: Timestamp) -> bool {
+        passed(self.heartbeat, self.heartbeat_timeout / 6, now)
+    }
+}
+
 /// A rollout's hold on an instance that it has not terminated yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Claim {
     /// Move its tasks, but keep it able to take them back: no drain document.
-    Park,
-    Retire,
+    #[serde(rename = "park")]
+    MoveTasks,
+    #[serde(rename = "retire")]
+    Terminate,
 }
 
 /// One container instance of the machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
     pub cluster: String,
     pub arn: String,
-    /// It was ACTIVE when we came, so it is ours to put back.
-    pub ours: bool,
+    /// changeover set it to DRAINING, and so may set it back.
+    #[serde(rename = "ours")]
+    pub was_active: bool,
     /// Since when it has taken no new tasks.
-    pub closed: Option<Timestamp>,
+    #[serde(rename = "closed")]
+    pub draining_since: Option<Timestamp>,
     pub disconnected: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Remembered {
+pub struct TaskRecord {
     pub task: Task,
     /// When it was first known to have been told to stop, by ECS or by changeover.
     pub stop_sent: Option<Timestamp>,
@@ -121,7 +150,7 @@ pub enum Document {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TaskKind {
     Replica,
     Standalone,
     Daemon,
@@ -130,41 +159,22 @@ pub enum Kind {
 
 impl Drain {
     pub fn new(group: &str, instance: &InstanceId, now: Timestamp) -> Drain {
-        Drain {
-            group: group.to_owned(),
-            instance: instance.clone(),
-            began: now,
-            hook: None,
-            rollout: None,
-            spot_notice: None,
-            by_hand: false,
-            overrides: BTreeMap::new(),
-            returned: None,
-            registrations: Vec::new(),
-            first_look: None,
-            last_look: None,
-            settled: None,
-            tasks: BTreeMap::new(),
-            stopped: Vec::new(),
-            last_stop: None,
-            services: BTreeMap::new(),
-            forced: false,
-            document: None,
-            hold: Some(Hold::Confirming),
-            held: None,
-            recheck: None,
-            timer: None,
-            timers_set: 0,
-            judged: None,
-            alerted: false,
+        let (group, instance) = (group.to_owned(), instance.clone());
+        Drain { group, instance, began: now, hold: Some(Hold::Confirming), ..Drain::default() }
+    }
+
+    /// Starts afresh on an instance that nobody wanted drained until now, keeping only what may still
+    /// have to be undone.
+    pub fn restart_if_unwanted(&mut self, now: Timestamp) {
+        if !self.is_wanted() {
+            let mut registrations = std::mem::take(&mut self.registrations);
+            registrations.iter_mut().for_each(|registration| registration.draining_since = None);
+            *self = Drain { registrations, ..Drain::new(&self.group, &self.instance, now) };
         }
     }
 
-    /// Starts afresh on an instance that was put back, keeping only what may still be ours to undo.
-    pub fn restart(&mut self, now: Timestamp) {
-        let mut registrations = std::mem::take(&mut self.registrations);
-        registrations.iter_mut().for_each(|registration| registration.closed = None);
-        *self = Drain { registrations, ..Drain::new(&self.group, &self.instance, now) };
+    pub fn is_under_way(&self) -> bool {
+        self.is_wanted() && !self.is_released()
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -178,21 +188,21 @@ impl Drain {
     /// Whether the task that it was last waiting for still runs.
     pub fn awaits_live_task(&self) -> bool {
         let Some(Hold::Task { task, .. }) = &self.hold else { return false };
-        self.tasks.get(&task.arn).is_some_and(Remembered::is_live)
+        self.tasks.get(&task.arn).is_some_and(TaskRecord::is_live)
     }
 
     /// Whether a service task or a standalone task is known to run on it.
     pub fn has_live_work(&self, policy: &Policy) -> bool {
-        self.tasks_of(&[Kind::Replica, Kind::Standalone], policy).any(Remembered::is_live)
+        self.tasks_of(&[TaskKind::Replica, TaskKind::Standalone], policy).any(TaskRecord::is_live)
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.registrations.iter().all(|registration| registration.closed.is_some())
+    pub fn is_draining(&self) -> bool {
+        self.registrations.iter().all(|registration| registration.draining_since.is_some())
     }
 
     pub fn note_verdict(&mut self, hold: Option<Hold>, now: Timestamp) {
         self.held = hold.as_ref().map(|_| self.held.unwrap_or(now));
-        (self.hold, self.judged) = (hold, Some(now));
+        (self.hold, self.decided) = (hold, Some(now));
     }
 
     pub fn has_stopped(&self, arn: &str) -> bool {
@@ -210,47 +220,48 @@ impl Drain {
     /// Whether the task list can be trusted to be whole: it has been read more than once, and once
     /// so long after the last placement that no stale read could hide a task.
     pub fn is_settled(&self) -> bool {
-        let (Some(first), Some(last)) = (self.first_look, self.last_look) else { return false };
-        let closed_in_time =
-            |registration: &Registration| registration.closed.is_some_and(|at| passed(at, STALE, last));
-        passed(first, STALE, last) && self.registrations.iter().all(closed_in_time)
+        let (Some(first), Some(last)) = (self.first_listing, self.last_listing) else { return false };
+        let drained_in_time = |registration: &Registration| {
+            registration.draining_since.is_some_and(|at| passed(at, STALE, last))
+        };
+        passed(first, STALE, last) && self.registrations.iter().all(drained_in_time)
     }
 
     /// A task that is told to stop moves from one list to the other, and stale reads can miss it in
     /// both. Listing once more, too late for that, leaves no doubt.
     pub fn is_certain(&self) -> bool {
-        self.settled.zip(self.last_look).is_some_and(|(settled, last)| passed(settled, STALE, last))
+        self.settled.zip(self.last_listing).is_some_and(|(settled, last)| passed(settled, STALE, last))
     }
 
     /// Takes in a listing that began at `began`. A task that ECS still lists is never forgotten.
     pub fn note_listing(&mut self, listed: &BTreeSet<String>, began: Timestamp) {
-        self.tasks.retain(|arn, known| {
+        self.tasks.retain(|arn, record| {
             // One that was never described may have been an old entry among the stopped.
-            let patience = if known.task.stage == Stage::Unknown { STALE } else { FORGOTTEN };
-            listed.contains(arn) || !known.missing.is_some_and(|since| passed(since, patience, began))
+            let patience = if record.task.stage == Stage::Unknown { STALE } else { FORGOTTEN };
+            listed.contains(arn) || !record.missing.is_some_and(|since| passed(since, patience, began))
         });
-        self.first_look.get_or_insert(began);
-        self.last_look = Some(began);
+        self.first_listing.get_or_insert(began);
+        self.last_listing = Some(began);
         self.settled = self.is_settled().then(|| self.settled.unwrap_or(began));
     }
 
-    pub fn kind(&self, task: &Task, policy: &Policy) -> Kind {
+    pub fn kind(&self, task: &Task, policy: &Policy) -> TaskKind {
         if task.stage != Stage::Unknown && policy.ignores(&task.family, &task.group) {
-            return Kind::Ignored;
+            return TaskKind::Ignored;
         }
         match task.service().and_then(|service| self.services.get(service)) {
-            Some(true) => Kind::Daemon,
-            Some(false) => Kind::Replica,
-            None => Kind::Standalone,
+            Some(true) => TaskKind::Daemon,
+            Some(false) => TaskKind::Replica,
+            None => TaskKind::Standalone,
         }
     }
 
     pub fn tasks_of<'a>(
         &'a self,
-        kinds: &'a [Kind],
+        kinds: &'a [TaskKind],
         policy: &'a Policy,
-    ) -> impl Iterator<Item = &'a Remembered> {
-        self.tasks.values().filter(|known| kinds.contains(&self.kind(&known.task, policy)))
+    ) -> impl Iterator<Item = &'a TaskRecord> {
+        self.tasks.values().filter(|record| kinds.contains(&self.kind(&record.task, policy)))
     }
 
     /// The replica services that have been seen on it.
@@ -265,36 +276,30 @@ impl Drain {
             if self.has_stopped(&task.arn) {
                 continue;
             }
-            let known = self.tasks.remove(&task.arn);
+            let record = self.tasks.remove(&task.arn);
             if task.stage != Stage::Stopped {
-                let stop_sent = known.and_then(|known| known.stop_sent).or(task.asked_to_stop.then_some(now));
-                self.tasks.insert(task.arn.clone(), Remembered { task, stop_sent, missing: None });
+                let stop_sent =
+                    record.and_then(|record| record.stop_sent).or(task.asked_to_stop.then_some(now));
+                self.tasks.insert(task.arn.clone(), TaskRecord { task, stop_sent, missing: None });
                 continue;
             }
-            if known.is_some() {
+            if record.is_some() {
                 (self.last_stop, self.timers_set) = (Some(now), 0);
             }
             self.stopped.push(task.arn);
         }
         for arn in asked.iter().filter(|arn| !answered.contains(*arn) && !self.stopped.contains(arn)) {
-            let known = self.tasks.entry(arn.clone()).or_insert_with(|| Remembered::unknown(arn, host));
-            known.missing.get_or_insert(now);
+            let record = self.tasks.entry(arn.clone()).or_insert_with(|| TaskRecord::unknown(arn, host));
+            record.missing.get_or_insert(now);
         }
         self.stopped.drain(..self.stopped.len().saturating_sub(50));
     }
 }
 
-impl Remembered {
-    fn unknown(arn: &str, host: &str) -> Remembered {
-        let task = Task {
-            arn: arn.to_owned(),
-            host: host.to_owned(),
-            family: String::new(),
-            group: String::new(),
-            stage: Stage::Unknown,
-            asked_to_stop: false,
-        };
-        Remembered { task, stop_sent: None, missing: None }
+impl TaskRecord {
+    fn unknown(arn: &str, host: &str) -> TaskRecord {
+        let task = Task { arn: arn.to_owned(), host: host.to_owned(), ..Task::default() };
+        TaskRecord { task, stop_sent: None, missing: None }
     }
 
     /// Whether it holds resources, so that ECS will announce its end.

@@ -1,4 +1,4 @@
-//! When to look at an instance again, where no event will say.
+//! When to make the next pass over a drain, where no event will prompt one.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -18,7 +18,7 @@ impl Drain {
 
     /// Notes the timer to start, unless one that is soon enough is running.
     pub fn set_timer(&mut self, again: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
-        // Each timer is an execution, so a wait that drags on is looked at less and less often.
+        // Each timer is an execution, so a wait that drags on is read less and less often.
         let soonest = now + seconds(i64::from(self.timers_set.saturating_sub(5)).pow(2) / 4);
         self.recheck.take_if(|at| *at <= now);
         let again = again.into_iter().chain(self.recheck.filter(|_| self.hold.is_some())).min();

@@ -23,7 +23,7 @@ impl Count {
         u32::try_from(self.hundredths(of) / 100).unwrap_or(u32::MAX)
     }
 
-    pub(super) fn is_zero(self) -> bool {
+    pub fn is_zero(self) -> bool {
         matches!(self, Self::Exactly(0) | Self::Percent(0))
     }
 

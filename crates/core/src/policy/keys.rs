@@ -8,7 +8,7 @@ use super::spelling::{find, nearest, squash, trim};
 pub const PREFIX: &str = "changeover:";
 
 /// These describe one instance. A group may carry them in order to hand them to its instances.
-const INSTANCE_TAGS: [&str; 4] = ["order", "signal", "set", "instance-type"];
+pub const INSTANCE_TAGS: [&str; 4] = ["order", "signal", "set", "instance-type"];
 
 pub(super) enum Key {
     Setting(&'static Setting),

@@ -18,8 +18,8 @@ pub use budgets::Budgets;
 pub use choices::{Handling, Mode, OnFailure, Standalone, Strategy};
 pub use count::Count;
 pub use duration::{parse_duration, show_duration};
-pub use keys::{PREFIX, tag};
-pub use names::HttpCheck;
+pub use keys::{INSTANCE_TAGS, PREFIX, tag};
+pub use names::{HttpCheck, SUSPENDABLE};
 pub use read::Problem;
 pub use settings::{Kind, SETTINGS, Setting};
 pub use window::Window;
@@ -124,8 +124,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    pub fn is_managed(&self) -> bool {
+        matches!(self.mode, Some(Mode::Roll | Mode::Drain))
+    }
+
     /// Every problem as one text, if there is any.
-    pub fn objection(&self, separator: &str) -> Option<String> {
+    pub fn problems_text(&self, separator: &str) -> Option<String> {
         let problems: Vec<String> = self.problems.iter().map(ToString::to_string).collect();
         (!problems.is_empty()).then(|| problems.join(separator))
     }
@@ -138,12 +142,15 @@ impl Policy {
             .any(|pattern| pattern.matches(family) || pattern.matches(group))
     }
 
+    /// Whether a check is sent to, or told, an instance's address.
+    pub fn needs_addresses(&self) -> bool {
+        self.check_tcp.is_some() || self.check_http.is_some() || self.check_function.is_some()
+    }
+
     /// Whether the owner asks for more proof of a new instance than that it is in service.
     pub fn has_check(&self) -> bool {
-        self.check_tcp.is_some()
-            || self.check_http.is_some()
+        self.needs_addresses()
             || self.check_document.is_some()
-            || self.check_function.is_some()
             || self.check_signal
             || self.warmup.is_positive()
     }

@@ -10,7 +10,7 @@ use super::spelling::{find, items, squash};
 /// The right to tag a group must not become the right to run any code, so IAM allows only these names.
 const RUNNABLE: &str = "changeover-";
 
-const SUSPENDABLE: &[&str] = &[
+pub const SUSPENDABLE: &[&str] = &[
     "AZRebalance",
     "AlarmNotification",
     "HealthCheck",

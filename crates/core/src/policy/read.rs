@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::keys::Key;
 use super::spelling::trim;
-use super::{Count, Mode, PREFIX, Policy, Setting, Strategy};
+use super::{Count, Mode, PREFIX, Policy, Setting};
+use crate::strategy;
 
 /// A tag or flag that cannot be followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +16,12 @@ pub struct Problem {
     pub value: String,
     /// What is wrong and what to write instead, in whole sentences.
     pub reason: String,
+}
+
+impl Problem {
+    pub fn new(key: impl ToString, value: impl ToString, reason: impl ToString) -> Problem {
+        Problem { key: key.to_string(), value: value.to_string(), reason: reason.to_string() }
+    }
 }
 
 impl fmt::Display for Problem {
@@ -31,7 +38,7 @@ struct Given<'a> {
 
 impl Given<'_> {
     fn problem(&self, reason: impl ToString) -> Problem {
-        Problem { key: self.key.clone(), value: self.value.to_owned(), reason: reason.to_string() }
+        Problem::new(&self.key, self.value, reason)
     }
 }
 
@@ -70,7 +77,7 @@ impl Policy {
                 refused.push(setting.name);
             }
         }
-        // Whoever wrote a mode meant to opt in, and a slip of the pen must not cost them their tasks.
+        // Whoever wrote a mode meant to opt in, and a typing mistake must not cost them their tasks.
         if refused.contains(&"mode") {
             policy.mode = Some(Mode::Drain);
         }
@@ -107,44 +114,13 @@ impl Policy {
     /// judge its default, which nobody asked for, so it is left out.
     fn contradictions(&self, refused: &[&str]) -> Vec<(&'static str, &'static str)> {
         let understood = |names: &[&str]| !names.iter().any(|name| refused.contains(name));
-        let stateful = self.strategy == Strategy::Stateful;
-        let none_unavailable = self.max_unavailable.is_some_and(Count::is_zero);
-        let all_in_service = self.min_in_service == Some(Count::Percent(100));
-        let no_floor_given = self.max_unavailable.is_none() && self.min_in_service.is_none();
-        let checks = [
-            (
-                !stateful
-                    && self.max_surge.is_some_and(Count::is_zero)
-                    && (none_unavailable || all_in_service || no_floor_given)
-                    && understood(&["strategy", "max-unavailable", "min-in-service"]),
-                "max-surge",
-                "With no extra instance and none unavailable, nothing can be replaced. Raise max-surge or max-unavailable.",
-            ),
-            (
-                stateful && self.max_surge.is_some_and(|surge| !surge.is_zero()),
-                "max-surge",
-                "A stateful group never has an extra member. Remove max-surge, or use strategy=rolling.",
-            ),
-            (
-                stateful && none_unavailable,
-                "max-unavailable",
-                "A stateful member leaves before its successor starts. Allow at least 1.",
-            ),
-            (
-                stateful && all_in_service,
-                "min-in-service",
-                "A stateful member leaves before its successor starts. Ask for less than 100%.",
-            ),
-            (
-                self.check_reply.is_some()
-                    && self.check_tcp.is_none()
-                    && self.check_http.is_none()
-                    && understood(&["check-tcp", "check-http"]),
-                "check-reply",
-                "There is no port to read a reply from. Set check-tcp or check-http.",
-            ),
-        ];
-        checks.into_iter().filter(|(found, ..)| *found).map(|(_, name, reason)| (name, reason)).collect()
+        let mut found = strategy::named(self.strategy).contradictions(self, &understood);
+        let has_port = self.check_tcp.is_some() || self.check_http.is_some();
+        if self.check_reply.is_some() && !has_port && understood(&["check-tcp", "check-http"]) {
+            found
+                .push(("check-reply", "There is no port to read a reply from. Set check-tcp or check-http."));
+        }
+        found
     }
 }
 

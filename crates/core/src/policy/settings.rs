@@ -1,4 +1,5 @@
-//! The table of settings, from which come the parser, the command's flags and the manual.
+//! The table of settings, from which come the parser, the command's flags, the manual, and the settings
+//! of the CDK construct and the Terraform module.
 
 use super::choices::yes_or_no;
 use super::duration::{drain_limit, time_limit};
@@ -40,14 +41,22 @@ pub enum Kind {
     YesNo,
     Number,
     Count,
+    CountAboveZero,
     Counts,
     Duration,
+    TimeLimit,
+    DrainLimit,
     WaitOrStop,
     Port,
     PortAndPath,
     Text,
-    Name,
-    Names,
+    Document,
+    Function,
+    Cluster,
+    Hook,
+    Alarms,
+    Processes,
+    Patterns,
     Window,
 }
 
@@ -58,15 +67,15 @@ impl Kind {
             Self::Choice(_) => "CHOICE",
             Self::YesNo => "YES/NO",
             Self::Number => "NUMBER",
-            Self::Count => "COUNT",
+            Self::Count | Self::CountAboveZero => "COUNT",
             Self::Counts => "COUNTS",
-            Self::Duration => "DURATION",
+            Self::Duration | Self::TimeLimit | Self::DrainLimit => "DURATION",
             Self::WaitOrStop => "CHOICE/DURATION",
             Self::Port => "PORT",
             Self::PortAndPath => "PORT/PATH",
             Self::Text => "TEXT",
-            Self::Name => "NAME",
-            Self::Names => "NAMES",
+            Self::Document | Self::Function | Self::Cluster | Self::Hook => "NAME",
+            Self::Alarms | Self::Processes | Self::Patterns => "NAMES",
             Self::Window => "WINDOW",
         }
     }
@@ -82,7 +91,7 @@ pub const SETTINGS: &[Setting] = &[
         name: "mode",
         default: "",
         meaning: "`roll`: drain, and roll on change. `drain`: drain, and roll only when asked. `off`: \
-                  abort, give back, finish the drains and remove the hook",
+                  abort, restore the group, finish the drains and remove the hook",
         kind: Kind::Choice(Mode::WORDS),
         parse: |policy, text| text.parse().map(|value| policy.mode = Some(value)),
     },
@@ -98,7 +107,7 @@ pub const SETTINGS: &[Setting] = &[
         name: "batch",
         default: "10%",
         meaning: "Most instances draining at once. Rounds up. Blue-green defaults to 100%, stateful to 1",
-        kind: Kind::Count,
+        kind: Kind::CountAboveZero,
         parse: |policy, text| count::above_zero(text).map(|value| policy.batch = Some(value)),
     },
     Setting {
@@ -158,7 +167,7 @@ pub const SETTINGS: &[Setting] = &[
         default: "15m",
         meaning: "Time for a new instance to pass the gates, from its launch or from the first failed \
                   launch",
-        kind: Kind::Duration,
+        kind: Kind::TimeLimit,
         parse: |policy, text| time_limit(text).map(|value| policy.ready_timeout = value),
     },
     Setting {
@@ -180,7 +189,7 @@ pub const SETTINGS: &[Setting] = &[
         name: "timeout",
         default: "",
         meaning: "Longest time for the whole rollout",
-        kind: Kind::Duration,
+        kind: Kind::TimeLimit,
         parse: |policy, text| optional(text, time_limit).map(|value| policy.timeout = value),
     },
     Setting {
@@ -193,7 +202,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "on-failure",
         default: "halt",
-        meaning: "`halt`: stop and give back. `pause`: wait for a person. `rollback`: return to the last \
+        meaning: "`halt`: stop and restore the group. `pause`: wait for a person. `rollback`: return to the last \
                   good launch source",
         kind: Kind::Choice(OnFailure::WORDS),
         parse: |policy, text| text.parse().map(|value| policy.on_failure = value),
@@ -202,7 +211,7 @@ pub const SETTINGS: &[Setting] = &[
         name: "alarms",
         default: "",
         meaning: "CloudWatch alarms that fail the rollout",
-        kind: Kind::Names,
+        kind: Kind::Alarms,
         parse: |policy, text| Ok(names::alarms(text)).map(|value| policy.alarms = value),
     },
     Setting {
@@ -232,14 +241,14 @@ pub const SETTINGS: &[Setting] = &[
         name: "check-document",
         default: "",
         meaning: "Gate: this SSM document succeeds on the instance. Its name starts with `changeover-`",
-        kind: Kind::Name,
+        kind: Kind::Document,
         parse: |policy, text| optional(text, names::document).map(|value| policy.check_document = value),
     },
     Setting {
         name: "check-function",
         default: "",
         meaning: "Gate: this Lambda function passes the instance. Its name starts with `changeover-`",
-        kind: Kind::Name,
+        kind: Kind::Function,
         parse: |policy, text| optional(text, names::function).map(|value| policy.check_function = value),
     },
     Setting {
@@ -254,14 +263,14 @@ pub const SETTINGS: &[Setting] = &[
         default: "",
         meaning: "SSM document to run on an instance before it is released. A rollout runs it before \
                   terminating, and fails if it fails. Its name starts with `changeover-`",
-        kind: Kind::Name,
+        kind: Kind::Document,
         parse: |policy, text| optional(text, names::document).map(|value| policy.drain_document = value),
     },
     Setting {
         name: "suspend",
         default: "AZRebalance",
         meaning: "Scaling processes to suspend during a rollout, or `none`",
-        kind: Kind::Names,
+        kind: Kind::Processes,
         parse: |policy, text| names::processes(text).map(|value| policy.suspend = value),
     },
     Setting {
@@ -298,7 +307,7 @@ pub const SETTINGS: &[Setting] = &[
         default: "47h",
         meaning: "Longest hold on a draining instance, after which its tasks are stopped. At most 47h \
                   30m",
-        kind: Kind::Duration,
+        kind: Kind::DrainLimit,
         parse: |policy, text| drain_limit(text).map(|value| policy.drain_timeout = value),
     },
     Setting {
@@ -319,21 +328,21 @@ pub const SETTINGS: &[Setting] = &[
         name: "ignore-tasks",
         default: "",
         meaning: "Task families or groups that never hold an instance. `*` matches any text",
-        kind: Kind::Names,
+        kind: Kind::Patterns,
         parse: |policy, text| Ok(names::list(text)).map(|value| policy.ignore_tasks = value),
     },
     Setting {
         name: "cluster",
         default: "",
         meaning: "The ECS cluster. It is discovered if not named",
-        kind: Kind::Name,
+        kind: Kind::Cluster,
         parse: |policy, text| optional(text, names::cluster).map(|value| policy.cluster = value),
     },
     Setting {
         name: "hook",
         default: "",
         meaning: "The group's own lifecycle hook to use. One is installed if none is named",
-        kind: Kind::Name,
+        kind: Kind::Hook,
         parse: |policy, text| optional(text, names::hook).map(|value| policy.hook = value),
     },
 ];

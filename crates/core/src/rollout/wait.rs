@@ -5,10 +5,12 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Blocker, quoted};
+use super::Blocker;
 use crate::drain::Hold;
 use crate::fit::Obstacle;
-use crate::fleet::{Gate, InstanceId, Rival};
+use crate::gates::GateFailure;
+use crate::instance::InstanceId;
+use crate::text::{quoted, see_logs};
 use crate::time::show;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,13 +30,13 @@ pub enum Wait {
     /// `gate` is None during the warm-up.
     Boot {
         instance: InstanceId,
-        gate: Option<Gate>,
+        gate: Option<GateFailure>,
         others: usize,
     },
     /// An instance that is not being replaced now leaves none to spare.
     NotServing {
         instance: InstanceId,
-        gate: Option<Gate>,
+        gate: Option<GateFailure>,
     },
     /// `hold` is None where it is not changeover that holds the instance.
     Drain {
@@ -55,7 +57,8 @@ pub enum Wait {
     },
     Protected(InstanceId),
     Standby(InstanceId),
-    Rival(Rival),
+    #[serde(rename = "rival")]
+    ConflictingUpdate(ConflictingUpdate),
     Window {
         opens: Timestamp,
     },
@@ -75,9 +78,18 @@ pub enum Wait {
     Untagged {
         repairs: Vec<String>,
     },
-    CannotSee {
+    #[serde(rename = "cannot_see")]
+    CallFailed {
         error: String,
     },
+}
+
+/// Someone else's operation on the group, to which a rollout yields.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConflictingUpdate {
+    InstanceRefresh,
+    CloudFormation { stack: String },
 }
 
 /// When a wait is worth an alert.
@@ -96,7 +108,7 @@ impl Wait {
     }
 
     /// Whether it waits for a person or a window, which can take days.
-    pub(super) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.urgency() == Urgency::NeedsAPerson
             || matches!(self, Wait::Paused | Wait::Window { .. } | Wait::BadTags(_))
     }
@@ -114,8 +126,8 @@ impl Wait {
     }
 
     /// What a person can do about it.
-    pub fn remedy(&self, group: &str) -> String {
-        let group = quoted(group);
+    pub fn remedy(&self, name: &str, log_group: &str) -> String {
+        let group = quoted(name);
         let advice = match self {
             Wait::Approval => {
                 return format!("To go on: changeover approve {group}. To stop: changeover abort {group}");
@@ -145,7 +157,7 @@ impl Wait {
             }
             Wait::Room(obstacle) => obstacle.remedy().into(),
             Wait::Blocked(blocker) => blocker.remedy().into(),
-            Wait::BadTags(_) => "Mend the tags.".into(),
+            Wait::BadTags(_) => "Fix the tags.".into(),
             Wait::Protected(_) => {
                 "Lift its protection, or set changeover:protected to skip or replace.".into()
             }
@@ -157,7 +169,7 @@ impl Wait {
             Wait::Launch { .. } | Wait::WarmPool => {
                 "See the group's activity history and suspended processes.".into()
             }
-            Wait::CannotSee { .. } | Wait::Settling => "See the logs of the batch-step function.".into(),
+            Wait::CallFailed { .. } | Wait::Settling => format!("{}.", see_logs(log_group, name)),
             _ => "It goes on by itself.".into(),
         };
         format!("{advice} To stop the rollout: changeover abort {group}")
@@ -187,7 +199,7 @@ impl fmt::Display for Wait {
             Wait::Drain { instance, hold: Some(hold) } => write!(f, "draining {instance}, {hold}"),
             Wait::Drain { instance, hold: None } => write!(f, "waiting for {instance} to finish draining"),
             Wait::Proof { service } => {
-                write!(f, "waiting for service {service} to prove itself on a new instance")
+                write!(f, "waiting for service {service} to stay healthy on a new instance")
             }
             Wait::Room(obstacle) => write!(f, "waiting because {obstacle}"),
             Wait::Turn { group } => {
@@ -199,8 +211,10 @@ impl fmt::Display for Wait {
                 write!(f, "waiting for {instance}, which is protected from scale-in")
             }
             Wait::Standby(instance) => write!(f, "waiting for {instance}, which is in standby"),
-            Wait::Rival(Rival::InstanceRefresh) => write!(f, "waiting for an instance refresh to end"),
-            Wait::Rival(Rival::CloudFormation { stack }) => {
+            Wait::ConflictingUpdate(ConflictingUpdate::InstanceRefresh) => {
+                write!(f, "waiting for an instance refresh to end")
+            }
+            Wait::ConflictingUpdate(ConflictingUpdate::CloudFormation { stack }) => {
                 write!(f, "waiting for CloudFormation stack {stack} to finish updating the group")
             }
             Wait::Window { opens } => write!(f, "waiting for the window, which opens at {}", show(*opens)),
@@ -214,10 +228,10 @@ impl fmt::Display for Wait {
             Wait::Untagged { .. } => {
                 write!(
                     f,
-                    "the group has lost its changeover:mode tag, so changeover may not give back what it borrowed"
+                    "the group has lost its changeover:mode tag, so changeover may not restore its sizes and processes"
                 )
             }
-            Wait::CannotSee { error } => write!(f, "holding because a call to AWS failed ({error})"),
+            Wait::CallFailed { error } => write!(f, "holding because a call to AWS failed ({error})"),
         }
     }
 }

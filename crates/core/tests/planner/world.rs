@@ -1,26 +1,40 @@
 //! A toy Auto Scaling group whose every move is chosen by the test.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use changeover_core::fleet::{Fleet, Gate, InstanceId, Member, Phase, Sizes};
-use changeover_core::launch::{Origin, Source, Target};
-use changeover_core::rollout::{Action, Facts};
+use changeover_core::balancer::{Balancer, TargetHealth};
+use changeover_core::capacity::{Sizes, Units};
+use changeover_core::fleet::Fleet;
+use changeover_core::group::{Group, Lifecycle, Member};
+use changeover_core::instance::{Ec2Instance, Ec2Instances, InstanceId};
+use changeover_core::launch::{Origin, Override, Source, Target};
+use changeover_core::rollout::Action;
 use jiff::Timestamp;
 
 const ZONES: [&str; 3] = ["a", "b", "c"];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    NeverBoots,
+    CrashesTasks,
+}
+
 pub struct Instance {
     pub member: Member,
     pub launched: Timestamp,
-    pub flawed: bool,
+    pub booted: bool,
+    pub flaw: Option<Flaw>,
 }
 
+#[derive(Default)]
 pub struct World {
     pub sizes: Sizes,
+    /// New instances take these in turn.
+    pub weights: Vec<u32>,
     pub suspended: BTreeSet<String>,
     pub instances: Vec<Instance>,
     pub image: u32,
-    pub flawed: bool,
+    pub flaw: Option<Flaw>,
     pub launched: u32,
     pub now: Timestamp,
 }
@@ -30,98 +44,111 @@ fn source(image: u32) -> Source {
 }
 
 impl World {
-    pub fn new(sizes: Sizes) -> World {
-        let (suspended, instances, now) = (BTreeSet::new(), Vec::new(), Timestamp::UNIX_EPOCH);
-        let mut world = World { sizes, suspended, instances, image: 1, flawed: false, launched: 0, now };
-        for pick in 0..sizes.desired as usize {
-            world.scale(pick);
+    pub fn new(sizes: Sizes, weights: &[u32]) -> World {
+        let mut world = World { sizes, weights: weights.to_vec(), image: 1, ..World::default() };
+        while world.capacity() < sizes.desired {
+            world.scale(world.launched as usize);
             world.boot(0);
         }
         world.now += jiff::SignedDuration::from_hours(1);
         world
     }
 
-    pub fn count(&self, test: impl Fn(&Member) -> bool) -> u32 {
-        self.instances.iter().filter(|it| test(&it.member)).count() as u32
+    pub fn units(&self, test: impl Fn(&Instance) -> bool) -> Units {
+        self.instances.iter().filter(|it| test(it)).map(|it| it.member.weight).sum()
     }
 
-    pub fn capacity(&self) -> u32 {
-        self.count(|it| it.phase.is_capacity())
+    pub fn capacity(&self) -> Units {
+        self.units(|it| it.member.lifecycle.is_capacity())
     }
 
-    pub fn serving(&self) -> u32 {
-        self.count(|it| it.phase == Phase::InService && it.gate.is_none())
+    pub fn is_outdated(&self, instance: &Instance) -> bool {
+        instance.member.origin.source != Some(source(self.image))
     }
 
-    pub fn draining(&self) -> u32 {
-        self.count(|it| it.phase.is_leaving())
+    /// Whether Auto Scaling may terminate this instance of its own accord.
+    fn is_excess(&self, instance: &Instance) -> bool {
+        instance.member.lifecycle.is_capacity()
+            && self.capacity() >= self.sizes.desired + instance.member.weight
+            && !self.suspended.contains("Terminate")
     }
 
-    pub fn outdated(&self) -> u32 {
-        self.count(|it| it.origin.source != Some(source(self.image)))
+    pub fn would_scale_in(&self) -> bool {
+        self.instances.iter().any(|it| self.is_excess(it))
     }
 
-    fn pick(&mut self, pick: usize, test: impl Fn(&Instance) -> bool) -> Option<&mut Instance> {
-        let count = self.instances.iter().filter(|it| test(it)).count();
-        self.instances.iter_mut().filter(|it| test(it)).nth(pick.checked_rem(count)?)
+    pub fn pick(&self, pick: usize, test: impl Fn(&Instance) -> bool) -> Option<usize> {
+        let found: Vec<usize> = (0..self.instances.len()).filter(|at| test(&self.instances[*at])).collect();
+        found.get(pick.checked_rem(found.len())?).copied()
     }
 
     /// Launches into an emptiest zone, or scales in whatever it likes.
     pub fn scale(&mut self, pick: usize) {
-        if self.capacity() > self.sizes.desired {
-            self.terminate_any(pick);
+        if let Some(at) = self.pick(pick, |it| self.is_excess(it)) {
+            self.instances[at].member.lifecycle = Lifecycle::TerminatingWait;
         } else if self.capacity() < self.sizes.desired && !self.suspended.contains("Launch") {
-            let zones = ZONES.iter().cycle().skip(pick % 3).take(3);
-            let zone = zones
-                .min_by_key(|zone| self.count(|it| it.phase.is_capacity() && it.zone == **zone))
-                .unwrap();
+            let fullness =
+                |zone: &&&str| self.units(|it| it.member.lifecycle.is_capacity() && it.member.zone == **zone);
+            let zone = ZONES.iter().cycle().skip(pick % 3).take(3).min_by_key(fullness).unwrap();
             self.launched += 1;
             let member = Member {
                 id: InstanceId(format!("i-{}", self.launched)),
                 zone: zone.to_string(),
-                weight: 1,
-                phase: Phase::InService,
+                weight: Units(self.weights[self.launched as usize % self.weights.len()]),
+                lifecycle: Lifecycle::InService,
                 healthy: true,
                 protected: false,
                 origin: Origin { source: Some(source(self.image)), instance_type: "m5.large".into() },
-                gate: Some(Gate::Balancer { name: "web".into(), state: "initial".into() }),
+                gate: None,
             };
-            self.instances.push(Instance { member, launched: self.now, flawed: self.flawed });
+            self.instances.push(Instance { member, launched: self.now, booted: false, flaw: self.flaw });
         }
     }
 
     pub fn terminate_any(&mut self, pick: usize) {
-        self.pick(pick, |it| it.member.phase.is_capacity())
-            .into_iter()
-            .for_each(|it| it.member.phase = Phase::Hooked);
-    }
-
-    pub fn boot(&mut self, pick: usize) {
-        self.pick(pick, |it| it.member.gate.is_some() && !it.flawed)
-            .into_iter()
-            .for_each(|it| it.member.gate = None);
-    }
-
-    pub fn release(&mut self, pick: usize) {
-        let gone = self.pick(pick, |it| it.member.phase.is_leaving()).map(|it| it.member.id.clone());
-        self.instances.retain(|it| Some(&it.member.id) != gone.as_ref());
-    }
-
-    pub fn fleet(&self) -> Fleet {
-        let members = self.instances.iter().map(|it| it.member.clone()).collect();
-        let fleet = Fleet::new(self.sizes, Target::of(source(self.image)), members);
-        Fleet {
-            suspended: self.suspended.clone(),
-            zones: ZONES.map(String::from).into(),
-            has_balancers: true,
-            ..fleet
+        if let Some(at) = self.pick(pick, |it| it.member.lifecycle.is_capacity()) {
+            self.instances[at].member.lifecycle = Lifecycle::TerminatingWait;
         }
     }
 
-    pub fn facts(&self) -> BTreeMap<InstanceId, Facts> {
-        let facts =
-            |it: &Instance| (it.member.id.clone(), Facts { launched: Some(it.launched), ..Facts::default() });
-        self.instances.iter().map(facts).collect()
+    pub fn boot(&mut self, pick: usize) {
+        if let Some(at) = self.pick(pick, |it| !it.booted && it.flaw != Some(Flaw::NeverBoots)) {
+            self.instances[at].booted = true;
+        }
+    }
+
+    /// The group is behind one target group, in which an instance is healthy once it has booted.
+    pub fn fleet(&self) -> Fleet {
+        let balancer = Balancer::TargetGroup("web".into());
+        let group = Group {
+            name: "web".into(),
+            sizes: self.sizes,
+            suspended: self.suspended.clone(),
+            zones: ZONES.map(String::from).into(),
+            balancers: vec![balancer.clone()],
+            members: self.instances.iter().map(|it| it.member.clone()).collect(),
+            ..Group::default()
+        };
+        let line = |it: &u32| Override {
+            instance_type: None,
+            weight: Some(it.to_string()),
+            source: source(self.image),
+        };
+        let overrides = (self.weights != [1]).then(|| self.weights.iter().map(line).collect());
+        let mut fleet =
+            Fleet { group, target: Target { base: source(self.image), overrides }, ..Fleet::default() };
+        let health = |it: &Instance| TargetHealth {
+            port: None,
+            state: if it.booted { "healthy" } else { "initial" }.into(),
+        };
+        let targets = self.instances.iter().map(|it| (it.member.id.0.clone(), vec![health(it)]));
+        fleet.evidence.balancers.insert(balancer, Ok(targets.collect()));
+        fleet
+    }
+
+    pub fn described(&self) -> Ec2Instances {
+        let described = |it: &Instance| Ec2Instance { launched: Some(it.launched), ..Ec2Instance::default() };
+        self.instances.iter().map(|it| (it.member.id.clone(), described(it))).collect()
     }
 
     /// Panics where Auto Scaling would refuse.
@@ -134,31 +161,28 @@ impl World {
             Action::Suspend(processes) => self.suspended.extend(processes.iter().cloned()),
             Action::Resume(processes) => self.suspended.retain(|it| !processes.contains(it)),
             Action::Terminate { instances, decrement } => {
-                self.move_to(instances, Phase::Hooked);
-                self.sizes.desired -= if *decrement { instances.len() as u32 } else { 0 };
+                let weight = self.move_to(instances, Lifecycle::TerminatingWait);
+                assert!(!decrement || self.sizes.desired.take(weight));
             }
             Action::EnterStandby(instances) => {
-                self.move_to(instances, Phase::Standby);
-                self.sizes.desired -= instances.len() as u32;
+                let weight = self.move_to(instances, Lifecycle::Standby);
+                assert!(self.sizes.desired.take(weight));
             }
             Action::ExitStandby(instances) => {
-                self.move_to(instances, Phase::InService);
-                self.sizes.desired += instances.len() as u32;
+                self.sizes.desired = self.sizes.desired + self.move_to(instances, Lifecycle::InService);
             }
-            Action::Undrain(_) => {}
-            other => panic!("a group without ECS has no use for {other:?}"),
+            Action::Drain(..) | Action::Undrain(_) => {}
+            other => panic!("this group has no use for {other:?}"),
         }
-        assert!(
-            (self.sizes.min..=self.sizes.max).contains(&self.sizes.desired),
-            "{action:?} gives {:?}",
-            self.sizes
-        );
+        let Sizes { min, desired, max } = self.sizes;
+        assert!(min <= desired && desired <= max, "{action:?} gives {:?}", self.sizes);
     }
 
-    fn move_to(&mut self, ids: &[InstanceId], phase: Phase) {
+    fn move_to(&mut self, ids: &[InstanceId], lifecycle: Lifecycle) -> Units {
         for instance in self.instances.iter_mut().filter(|it| ids.contains(&it.member.id)) {
-            assert!(!instance.member.phase.is_leaving(), "{} is terminated twice", instance.member.id);
-            instance.member.phase = phase;
+            assert!(!instance.member.lifecycle.is_leaving(), "{} is terminated twice", instance.member.id);
+            instance.member.lifecycle = lifecycle;
         }
+        self.units(|it| ids.contains(&it.member.id))
     }
 }

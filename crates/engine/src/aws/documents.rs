@@ -1,61 +1,64 @@
 //! Running Systems Manager documents on an instance.
 
 use aws_sdk_ssm::types::{CommandFilter, CommandFilterKey, CommandInvocationStatus};
-use changeover_core::fleet::InstanceId;
+use changeover_core::instance::{CommandState, InstanceId};
 use changeover_core::time::seconds;
 use jiff::Timestamp;
 
-use crate::{During, Engine, Result};
+use super::{Aws, During};
+use crate::{Result, Unless};
 
-/// One run of a document. SendCommand has no idempotency token, so a run is found again by its
+/// One command. SendCommand has no idempotency token, so it is found again by its
 /// comment, even if the reply to the send was lost.
-pub(crate) struct Run<'a> {
+pub(crate) struct Command<'a> {
     pub document: &'a str,
     pub instance: &'a InstanceId,
     pub since: Timestamp,
 }
 
-pub(crate) enum RunState {
-    NotFound,
-    Running,
-    Succeeded { output: String },
-    Failed { status: String },
-}
-
-impl Run<'_> {
+impl Command<'_> {
     fn comment(&self) -> String {
         format!("changeover {}", self.since.as_millisecond())
     }
 }
 
-impl Engine {
-    pub(crate) async fn start_run(&self, run: &Run<'_>) -> Result<()> {
-        let request =
-            self.clients.ssm_once().send_command().document_name(run.document).instance_ids(&run.instance.0);
-        request.comment(run.comment()).timeout_seconds(600).send().await.during("SendCommand").map(drop)
+impl Aws {
+    pub async fn has_document(&self, name: &str) -> Result<bool> {
+        let reply = self.clients.ssm().describe_document().name(name).send().await.during("DescribeDocument");
+        Ok(reply.unless(|error| error.code() == "InvalidDocument")?.is_some())
     }
 
-    pub(crate) async fn run_state(&self, run: &Run<'_>) -> Result<RunState> {
-        let after = (run.since - seconds(60)).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    pub(crate) async fn send_command(&self, command: &Command<'_>) -> Result<()> {
+        let request = self
+            .clients
+            .ssm_once()
+            .send_command()
+            .document_name(command.document)
+            .instance_ids(&command.instance.0);
+        request.comment(command.comment()).timeout_seconds(600).send().await.during("SendCommand").map(drop)
+    }
+
+    pub(crate) async fn command_state(&self, command: &Command<'_>) -> Result<CommandState> {
+        let after = (command.since - seconds(60)).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let filter = CommandFilter::builder().key(CommandFilterKey::InvokedAfter).value(after).build().ok();
         let request =
-            self.clients.ssm().list_command_invocations().instance_id(&run.instance.0).details(true);
+            self.clients.ssm().list_command_invocations().instance_id(&command.instance.0).details(true);
         let pages = request.set_filters(filter.map(|filter| vec![filter])).into_paginator().items().send();
         let found = pages.try_collect().await.during("ListCommandInvocations")?;
-        let Some(found) = found.iter().find(|it| it.comment() == Some(&run.comment())) else {
-            return Ok(RunState::NotFound);
+        let Some(found) = found.iter().find(|it| it.comment() == Some(&command.comment())) else {
+            return Ok(CommandState::NotFound);
         };
         use CommandInvocationStatus::{Cancelled, Failed, Success, TimedOut};
         Ok(match found.status() {
             Some(Success) => {
                 let outputs: Vec<&str> =
                     found.command_plugins().iter().filter_map(|plugin| plugin.output()).collect();
-                RunState::Succeeded { output: outputs.join("\n") }
+                CommandState::Succeeded { output: outputs.join("\n") }
             }
-            Some(status @ (Failed | TimedOut | Cancelled)) => RunState::Failed {
+            Some(status @ (Failed | TimedOut | Cancelled)) => CommandState::Failed {
                 status: format!("command {}: {status}", found.command_id().unwrap_or_default()),
             },
-            _ => RunState::Running,
+            _ => CommandState::Running,
         })
     }
 }

@@ -1,79 +1,41 @@
-//! Reading Auto Scaling groups.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Reading Auto Scaling groups and sets.
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance};
-use changeover_core::fleet::{InstanceId, Member, Phase, Sizes};
+use changeover_core::capacity::{Sizes, Units};
+use changeover_core::group::{AutoScaling, Group, GroupKind, Lifecycle, Member};
+use changeover_core::instance::InstanceId;
 use changeover_core::launch::{Origin, Source};
-use changeover_core::policy::{Policy, Problem, Strategy};
+use changeover_core::set::{is_set, sets_of};
+use changeover_core::time::seconds;
 
-use super::sets::{Plain, is_set};
-use super::{count, owned};
-use crate::{During, Engine, Error, Result, Unless};
+use super::balancers::balancers;
+use super::instances::filter;
+use super::{Aws, During, count, launch, owned, timestamp};
+use crate::{Error, Result, Unless};
 
-#[derive(Clone, Debug)]
-pub struct Group {
-    pub name: String,
-    pub arn: String,
-    pub sizes: Sizes,
-    pub suspended: BTreeSet<String>,
-    pub tags: BTreeMap<String, String>,
-    /// Empty for a group that was read without them.
-    pub members: Vec<Member>,
-    pub deleting: bool,
-    /// The rest of what Auto Scaling said, less the instances.
-    pub described: AutoScalingGroup,
-    /// For a set: its instances as EC2 describes them, and where their tags disagree.
-    pub plain: Vec<Plain>,
-    pub(super) problems: Vec<Problem>,
-}
+/// EC2 matches a tag's key in its exact case, but `?` stands for any letter.
+const SET_KEYS: [&str; 2] = ["?hangeover:?et", "CHANGEOVER:SET"];
 
-impl Group {
-    fn new(mut group: AutoScalingGroup) -> Group {
-        let members = group.instances.take().unwrap_or_default().iter().map(member).collect();
-        Group {
-            name: owned(group.auto_scaling_group_name()),
-            arn: owned(group.auto_scaling_group_arn()),
-            sizes: Sizes {
-                min: count(group.min_size()),
-                desired: count(group.desired_capacity()),
-                max: count(group.max_size()),
-            },
-            suspended: group
-                .suspended_processes()
-                .iter()
-                .map(|process| owned(process.process_name()))
-                .collect(),
-            tags: group.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect(),
-            members,
-            deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
-            described: group,
-            plain: Vec::new(),
-            problems: Vec::new(),
-        }
-    }
-
-    pub fn policy(&self) -> Policy {
-        self.policy_with(&BTreeMap::new())
-    }
-
-    pub fn policy_with(&self, overrides: &BTreeMap<String, String>) -> Policy {
-        let tags = self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let mut policy = Policy::with_overrides(tags, overrides);
-        policy.problems.extend(self.problems.iter().cloned());
-        if self.is_set() && policy.strategy != Strategy::Stateful {
-            let reason = "Plain instances are changed one at a time.".into();
-            policy.problems.push(Problem {
-                key: "--strategy".into(),
-                value: policy.strategy.to_string(),
-                reason,
-            });
-        }
-        policy
-    }
-
-    pub fn has_warm_pool(&self) -> bool {
-        self.described.warm_pool_configuration().is_some()
+fn group(it: &AutoScalingGroup) -> Group {
+    let reuses = it.warm_pool_configuration().map(|pool| pool.instance_reuse_policy()?.reuse_on_scale_in());
+    Group {
+        name: owned(it.auto_scaling_group_name()),
+        arn: owned(it.auto_scaling_group_arn()),
+        created: it.created_time().and_then(timestamp),
+        sizes: Sizes::new(count(it.min_size()), count(it.desired_capacity()), count(it.max_size())),
+        suspended: it.suspended_processes().iter().map(|process| owned(process.process_name())).collect(),
+        zones: it.availability_zones().to_vec(),
+        balancers: balancers(it.target_group_arns().to_vec(), it.load_balancer_names().to_vec()),
+        tags: it.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect(),
+        members: it.instances().iter().map(member).collect(),
+        deleting: it.status().is_some_and(|status| status.to_lowercase().contains("delet")),
+        kind: GroupKind::AutoScaling(AutoScaling {
+            launch: launch::named_by(it),
+            has_elb_health_check: it.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
+            grace_period: seconds(count(it.health_check_grace_period()).into()),
+            termination_policies: it.termination_policies().to_vec(),
+            warm_pool: reuses.map(|reuses| (count(it.warm_pool_size()), reuses == Some(true))),
+        }),
     }
 }
 
@@ -82,46 +44,47 @@ fn member(instance: &Instance) -> Member {
         let (id, version) = (template.launch_template_id()?, template.version()?.parse().ok()?);
         Some(Source::Template { id: id.to_owned(), version, image: None })
     });
-    let configuration =
-        instance.launch_configuration_name().map(|name| Source::Configuration(name.to_owned()));
+    let source = template.or(instance.launch_configuration_name.clone().map(Source::Configuration));
     Member {
         id: InstanceId(owned(instance.instance_id())),
         zone: owned(instance.availability_zone()),
-        weight: instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1).max(1),
-        phase: phase(instance.lifecycle_state().map_or("", |state| state.as_str())),
+        weight: Units(
+            instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1).max(1),
+        ),
+        lifecycle: lifecycle(&owned(instance.lifecycle_state())),
         healthy: instance.health_status().is_some_and(|status| status.eq_ignore_ascii_case("healthy")),
         protected: instance.protected_from_scale_in().unwrap_or(false),
-        origin: Origin { source: template.or(configuration), instance_type: owned(instance.instance_type()) },
+        origin: Origin { source, instance_type: owned(instance.instance_type()) },
         gate: None,
     }
 }
 
-fn phase(state: &str) -> Phase {
+fn lifecycle(state: &str) -> Lifecycle {
     match state {
-        "InService" => Phase::InService,
-        "EnteringStandby" | "Standby" => Phase::Standby,
-        "Terminating" => Phase::Terminating,
-        "Terminating:Wait" => Phase::Hooked,
+        "InService" => Lifecycle::InService,
+        "EnteringStandby" | "Standby" => Lifecycle::Standby,
+        "Terminating" => Lifecycle::Terminating,
+        "Terminating:Wait" => Lifecycle::TerminatingWait,
         "Terminating:Proceed" | "Terminating:Retained" | "Terminated" | "Detaching" | "Detached" => {
-            Phase::Gone
+            Lifecycle::Gone
         }
-        "Warmed:Pending:Wait" | "Warmed:Terminating:Wait" => Phase::WarmHooked,
-        _ if state.starts_with("Warmed:Terminat") => Phase::Gone,
-        _ if state.starts_with("Warmed:") => Phase::Warm,
+        "Warmed:Pending:Wait" | "Warmed:Terminating:Wait" => Lifecycle::WarmedWait,
+        _ if state.starts_with("Warmed:Terminat") => Lifecycle::Gone,
+        _ if state.starts_with("Warmed:") => Lifecycle::Warmed,
         // Anything else is capacity that is not known to serve.
-        _ => Phase::Launching,
+        _ => Lifecycle::Pending,
     }
 }
 
-impl Engine {
-    /// Every Auto Scaling group, and every set of plain instances.
+impl Aws {
+    /// Every Auto Scaling group, and every set.
     pub async fn groups(&self) -> Result<Vec<Group>> {
         let (groups, sets) = futures_util::try_join!(self.describe_groups(None, true), self.sets())?;
-        Ok(groups.into_iter().chain(sets).collect())
+        Ok(groups.iter().map(group).chain(sets).collect())
     }
 
     pub async fn group(&self, name: &str) -> Result<Option<Group>> {
-        Ok(self.describe_groups(Some(name), true).await?.pop())
+        self.find_group(name, true).await
     }
 
     pub async fn existing_group(&self, name: &str) -> Result<Group> {
@@ -130,43 +93,45 @@ impl Engine {
 
     /// Costs the same whatever the group's size.
     pub async fn group_without_members(&self, name: &str) -> Result<Option<Group>> {
-        Ok(self.describe_groups(Some(name), false).await?.pop())
+        self.find_group(name, false).await
     }
 
-    async fn describe_groups(&self, name: Option<&str>, members: bool) -> Result<Vec<Group>> {
-        if let Some(name) = name.filter(|name| is_set(name)) {
-            return Ok(Box::pin(self.sets()).await?.into_iter().filter(|set| set.name == name).collect());
+    async fn find_group(&self, name: &str, members: bool) -> Result<Option<Group>> {
+        if is_set(name) {
+            return Ok(Box::pin(self.sets()).await?.into_iter().find(|set| set.name == name));
         }
+        Ok(self.describe_groups(Some(name), members).await?.last().map(group))
+    }
+
+    pub(super) async fn describe_groups(
+        &self,
+        name: Option<&str>,
+        members: bool,
+    ) -> Result<Vec<AutoScalingGroup>> {
         let request = self.clients.autoscaling().describe_auto_scaling_groups().max_records(100);
         let request = request.set_auto_scaling_group_names(name.map(|name| vec![name.to_owned()]));
         let pages =
             request.set_include_instances((!members).then_some(false)).into_paginator().items().send();
-        Ok(pages
-            .try_collect()
-            .await
-            .during("DescribeAutoScalingGroups")?
-            .into_iter()
-            .map(Group::new)
-            .collect())
+        pages.try_collect().await.during("DescribeAutoScalingGroups")
     }
 
-    /// The group that an instance is in, and its phase there.
-    pub async fn membership(&self, instance: &InstanceId) -> Result<Option<(String, Phase)>> {
+    async fn sets(&self) -> Result<Vec<Group>> {
+        let alive = filter("instance-state-name", ["pending", "running", "stopping", "stopped"]);
+        Ok(sets_of(self.describe_instances(vec![filter("tag-key", SET_KEYS), alive]).await?))
+    }
+
+    /// The group that an instance is in, and its state there.
+    pub async fn membership(&self, instance: &InstanceId) -> Result<Option<(String, Lifecycle)>> {
         let request = self.clients.autoscaling().describe_auto_scaling_instances().instance_ids(&instance.0);
-        let found = request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("DescribeAutoScalingInstances")?;
+        let pages = request.into_paginator().items().send();
+        let found = pages.try_collect().await.during("DescribeAutoScalingInstances")?;
         Ok(found
             .first()
-            .map(|it| (owned(it.auto_scaling_group_name()), phase(it.lifecycle_state().unwrap_or("")))))
+            .map(|it| (owned(it.auto_scaling_group_name()), lifecycle(&owned(it.lifecycle_state())))))
     }
 
     pub async fn warm_pool(&self, group: &Group) -> Result<Vec<Member>> {
-        if !group.has_warm_pool() {
+        if group.auto_scaling().is_none_or(|it| it.warm_pool.is_none()) {
             return Ok(Vec::new());
         }
         let request = self.clients.autoscaling().describe_warm_pool().auto_scaling_group_name(&group.name);

@@ -1,73 +1,93 @@
 //! Resolving what a group would launch now.
 
-use aws_sdk_autoscaling::types::LaunchTemplateSpecification;
+use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchConfiguration, LaunchTemplateSpecification};
 use aws_sdk_ec2::types::LaunchTemplateVersion;
-use changeover_core::launch::{Image, Override, Source, Target};
+use changeover_core::group::{Group, GroupKind};
+use changeover_core::launch::{Image, Override, Reference, Source, Target};
+use changeover_core::set;
 
-use super::groups::Group;
-use super::owned;
-use crate::{During, Engine, Error, Result};
+use super::{Aws, During, owned};
+use crate::{Error, Result, Unless};
 
 const ALIAS: &str = "resolve:ssm:";
 
-pub(crate) fn image_of(version: &LaunchTemplateVersion) -> Option<&str> {
+pub(super) fn image_of(version: &LaunchTemplateVersion) -> Option<&str> {
     version.launch_template_data()?.image_id()
 }
 
-impl Engine {
+pub(super) fn named_by(group: &AutoScalingGroup) -> Option<Target<Reference>> {
+    let template = |it: &LaunchTemplateSpecification, image: Option<&str>| Reference::Template {
+        id: owned(it.launch_template_id()),
+        version: it.version().unwrap_or("$Default").to_owned(),
+        image: image.map(str::to_owned),
+    };
+    if let Some(mixed) = group.mixed_instances_policy().and_then(|policy| policy.launch_template())
+        && let Some(base) = mixed.launch_template_specification()
+    {
+        let lines = mixed.overrides().iter().map(|line| Override {
+            instance_type: line.instance_type.clone(),
+            weight: line.weighted_capacity.clone(),
+            source: template(line.launch_template_specification().unwrap_or(base), line.image_id()),
+        });
+        return Some(Target { base: template(base, None), overrides: Some(lines.collect()) });
+    }
+    let configuration = || group.launch_configuration_name.clone().map(Reference::Configuration);
+    let base = group.launch_template().map(|it| template(it, None)).or_else(configuration)?;
+    Some(Target { base, overrides: None })
+}
+
+impl Aws {
     pub async fn target(&self, group: &Group) -> Result<Target> {
-        if group.is_set() {
-            return Ok(group.wanted_types());
+        let named = match &group.kind {
+            GroupKind::Set(instances, _) => return Ok(set::target(instances)),
+            GroupKind::AutoScaling(details) => details.launch.as_ref(),
+        };
+        let named = named
+            .ok_or_else(|| Error::reply("DescribeAutoScalingGroups", "the group has no launch source"))?;
+        let (base, mut overrides) = (self.resolve(&named.base).await?, Vec::new());
+        for Override { instance_type, weight, source } in named.overrides.iter().flatten().cloned() {
+            let source = if source == named.base { base.clone() } else { self.resolve(&source).await? };
+            overrides.push(Override { instance_type, weight, source });
         }
-        let described = &group.described;
-        if let Some(mixed) = described.mixed_instances_policy().and_then(|policy| policy.launch_template())
-            && let Some(base) = mixed.launch_template_specification()
-        {
-            let base = self.resolve(base).await?;
-            let mut overrides = Vec::new();
-            for line in mixed.overrides() {
-                let mut source = match line.launch_template_specification() {
-                    Some(own) => self.resolve(own).await?,
-                    None => base.clone(),
-                };
-                if let (Source::Template { image, .. }, Some(id)) = (&mut source, line.image_id()) {
-                    *image = Some(Image { id: id.to_owned(), public: false });
-                }
-                let (instance_type, weight) = (line.instance_type.clone(), line.weighted_capacity.clone());
-                overrides.push(Override { instance_type, weight, source });
-            }
-            return Ok(Target { base, overrides: Some(overrides) });
-        }
-        match (described.launch_template(), described.launch_configuration_name()) {
-            (Some(template), _) => Ok(Target::of(self.resolve(template).await?)),
-            (None, Some(name)) => Ok(Target::of(Source::Configuration(name.to_owned()))),
-            (None, None) => Err(Error::reply("DescribeAutoScalingGroups", "the group has no launch source")),
-        }
+        Ok(Target { base, overrides: named.overrides.as_ref().map(|_| overrides) })
     }
 
-    async fn resolve(&self, template: &LaunchTemplateSpecification) -> Result<Source> {
-        let id = template.launch_template_id().unwrap_or_default();
-        let found = self.template_version(id, template.version().unwrap_or("$Default"), false).await?;
+    async fn resolve(&self, reference: &Reference) -> Result<Source> {
+        let (id, version, image) = match reference {
+            Reference::Configuration(name) => return Ok(Source::Configuration(name.clone())),
+            Reference::Template { id, version, image } => (id, version, image),
+        };
+        let found = self.template_version(id, version, false).await?;
         let version = found.version_number().unwrap_or_default();
-        let image = match image_of(&found).and_then(|image| image.strip_prefix(ALIAS)) {
-            None => None,
-            Some(parameter) => {
+        let image = match (image, image_of(&found).and_then(|image| image.strip_prefix(ALIAS))) {
+            (None, Some(parameter)) => {
                 let resolved = self.template_version(id, &version.to_string(), true).await?;
                 Some(Image { id: owned(image_of(&resolved)), public: parameter.contains("/aws/service/") })
             }
+            _ => image.clone().map(|id| Image { id, public: false }),
         };
-        Ok(Source::Template { id: id.to_owned(), version, image })
+        Ok(Source::Template { id: id.clone(), version, image })
     }
 
-    pub async fn template_version(
+    pub(crate) async fn source_exists(&self, source: &Source) -> Result<bool> {
+        Ok(match source {
+            Source::Types(_) => false,
+            Source::Configuration(name) => self.launch_configuration(name).await?.is_some(),
+            Source::Template { id, version, .. } => {
+                let found = self.template_version(id, &version.to_string(), false).await;
+                found.unless(|error| !error.is_transient())?.is_some()
+            }
+        })
+    }
+
+    pub(super) async fn template_version(
         &self,
         id: &str,
         version: &str,
-        resolve_alias: bool,
+        resolve: bool,
     ) -> Result<LaunchTemplateVersion> {
-        let request =
-            self.clients.ec2().describe_launch_template_versions().launch_template_id(id).versions(version);
-        let reply = request.set_resolve_alias(resolve_alias.then_some(true)).send().await;
+        let request = self.clients.ec2().describe_launch_template_versions().launch_template_id(id);
+        let reply = request.versions(version).set_resolve_alias(resolve.then_some(true)).send().await;
         let found = reply
             .during("DescribeLaunchTemplateVersions")?
             .launch_template_versions
@@ -76,13 +96,15 @@ impl Engine {
         found.ok_or_else(|| Error::Refused(format!("launch template {id} has no version {version}")))
     }
 
-    pub async fn launch_configuration(
-        &self,
-        name: &str,
-    ) -> Result<Option<aws_sdk_autoscaling::types::LaunchConfiguration>> {
+    pub(super) async fn launch_configuration(&self, name: &str) -> Result<Option<LaunchConfiguration>> {
         let request =
             self.clients.autoscaling().describe_launch_configurations().launch_configuration_names(name);
-        let reply = request.send().await.during("DescribeLaunchConfigurations")?;
-        Ok(reply.launch_configurations.unwrap_or_default().pop())
+        Ok(request
+            .send()
+            .await
+            .during("DescribeLaunchConfigurations")?
+            .launch_configurations
+            .unwrap_or_default()
+            .pop())
     }
 }

@@ -1,16 +1,13 @@
 //! Changing Auto Scaling groups.
 
-use changeover_core::fleet::{InstanceId, Sizes};
-use changeover_core::rollout::Resize;
+use changeover_core::capacity::Sizes;
+use changeover_core::instance::InstanceId;
 use changeover_core::time::seconds;
 
-use crate::{During, Engine, Result};
+use super::{Aws, During, id_list};
+use crate::Result;
 
-fn strings(ids: &[InstanceId]) -> Option<Vec<String>> {
-    Some(ids.iter().map(|id| id.0.clone()).collect())
-}
-
-impl Engine {
+impl Aws {
     /// Repeats a call only if AWS has said that it did nothing.
     async fn once(&self, call: impl AsyncFn() -> Result<()>) -> Result<()> {
         for _ in 0..3 {
@@ -24,8 +21,7 @@ impl Engine {
 
     /// Writes only what changes, so that another's write to the other sizes stands.
     pub(crate) async fn resize(&self, group: &str, from: Sizes, to: Sizes) -> Result<()> {
-        let [min, desired, max] =
-            Resize::between(from, to, self.now()).values.map(|it| it.map(|size| size as i32));
+        let [min, desired, max] = from.changes_to(to).map(|it| it.map(|size| size.0 as i32));
         self.once(async || {
             let request =
                 self.clients.autoscaling_once().update_auto_scaling_group().auto_scaling_group_name(group);
@@ -46,7 +42,7 @@ impl Engine {
                 let request = self.clients.autoscaling_once().terminate_instance_in_auto_scaling_group();
                 let request = match batch {
                     [one] => request.instance_id(&one.0),
-                    _ => request.auto_scaling_group_name(group).set_instance_ids(strings(batch)),
+                    _ => request.auto_scaling_group_name(group).set_instance_ids(id_list(batch)),
                 };
                 let reply = request.should_decrement_desired_capacity(decrement).send().await;
                 reply.during("TerminateInstanceInAutoScalingGroup").map(drop)
@@ -61,7 +57,7 @@ impl Engine {
             self.once(async || {
                 let request = self.clients.autoscaling_once().enter_standby().auto_scaling_group_name(group);
                 let request =
-                    request.set_instance_ids(strings(batch)).should_decrement_desired_capacity(true);
+                    request.set_instance_ids(id_list(batch)).should_decrement_desired_capacity(true);
                 request.send().await.during("EnterStandby").map(drop)
             })
             .await?;
@@ -73,7 +69,7 @@ impl Engine {
         for batch in instances.chunks(20) {
             self.once(async || {
                 let request = self.clients.autoscaling_once().exit_standby().auto_scaling_group_name(group);
-                request.set_instance_ids(strings(batch)).send().await.during("ExitStandby").map(drop)
+                request.set_instance_ids(id_list(batch)).send().await.during("ExitStandby").map(drop)
             })
             .await?;
         }
@@ -84,11 +80,8 @@ impl Engine {
     pub(crate) async fn suspend(&self, group: &str, processes: &[String]) -> Result<()> {
         if !processes.is_empty() {
             let request = self.clients.autoscaling().suspend_processes().auto_scaling_group_name(group);
-            request
-                .set_scaling_processes(Some(processes.to_vec()))
-                .send()
-                .await
-                .during("SuspendProcesses")?;
+            let reply = request.set_scaling_processes(Some(processes.to_vec())).send().await;
+            reply.during("SuspendProcesses")?;
         }
         Ok(())
     }

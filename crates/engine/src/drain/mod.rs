@@ -1,205 +1,166 @@
-//! Draining: the occasions for a look at an instance. Each ends in the same [`pass`].
+//! Draining: the occasions for a pass over an instance. Each ends in the same [`run`].
 
-mod by_hand;
-mod capacity;
-mod document;
+pub mod by_hand;
+mod explain;
 mod follow;
-mod look;
+
 mod pass;
-mod stuck;
+mod prepare;
+mod read;
+mod run;
 
 use std::collections::BTreeMap;
 
-use changeover_core::drain::{Claim, Drain};
-use changeover_core::fleet::{InstanceId, Phase};
-use changeover_core::policy::Mode;
-use changeover_core::time::{DOUBT, passed, seconds};
-use jiff::{SignedDuration, Timestamp};
+use changeover_core::drain::{Claim, Drain, Occasion, SweepStep};
+use changeover_core::group::{Group, Lifecycle};
+use changeover_core::hook::HOOK;
+use changeover_core::instance::InstanceId;
+use changeover_core::time::{passed, seconds};
+use jiff::Timestamp;
 use tracing::instrument;
 
-use self::pass::{Occasion, Pass};
-use crate::aws::groups::Group;
-use crate::store::{Slot, until_no_conflict};
-use crate::{Engine, HOOK, Result};
+pub use self::explain::advice;
+pub use self::follow::host_changed;
+use self::pass::Pass;
+use self::run::run;
+use crate::store::{Stored, until_no_conflict};
+use crate::{Engine, Result};
 
-/// A verdict this recent needs no repeating, and a pass this young may still be under way. It is
+/// A verdict this recent needs no repeating, and a pass this young may still be under way. The limit is
 /// less than the minute after which Lambda retries and the sweeper returns.
-const RECENT: SignedDuration = seconds(45);
-
-/// What a sweep saw of an instance in its group.
-#[derive(Clone, Copy)]
-pub(crate) struct Seen {
-    pub at: Timestamp,
-    /// None for an instance that has left the group.
-    pub phase: Option<Phase>,
-    /// The group has an active rollout.
-    pub rolling: bool,
+fn is_recent(engine: &Engine, moment: Option<Timestamp>) -> bool {
+    moment.is_some_and(|at| !passed(at, seconds(45), engine.now()))
 }
 
-impl Engine {
-    /// A termination hook has fired, if the message is to be believed.
-    #[instrument(skip_all, fields(group = group, %instance))]
-    pub async fn hook_fired(&self, group: &str, hook: &str, instance: &InstanceId) -> Result<()> {
-        // Each message comes through both SNS and EventBridge.
-        let heard = |slot: &Slot<Drain>| {
-            slot.value.as_ref().is_some_and(|drain| {
-                let hook = drain.hook.as_ref().filter(|hook| !hook.released);
-                hook.is_some_and(|hook| self.is_recent(drain.judged.max(Some(hook.since))))
-            })
+/// A termination hook has fired, if the message is to be believed.
+#[instrument(skip_all, fields(group = group, %instance))]
+pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &InstanceId) -> Result<()> {
+    // Each message comes through both SNS and EventBridge.
+    let is_repeat = |stored: &Stored<Drain>| {
+        let drain = stored.value.as_ref().filter(|drain| !drain.is_released());
+        drain.is_some_and(|it| {
+            it.hook.as_ref().is_some_and(|hook| is_recent(engine, it.decided.max(Some(hook.since))))
+        })
+    };
+    let mut loaded = Some(engine.store.load(&instance.0).await?);
+    if loaded.as_ref().is_some_and(is_repeat) {
+        return Ok(());
+    }
+    let Some(group) = engine.aws.group_without_members(group).await? else { return Ok(()) };
+    let policy = group.policy();
+    if policy.mode.is_none() || (hook != HOOK && policy.hook.as_deref() != Some(hook)) {
+        tracing::info!(hook, "not changeover's hook");
+        return Ok(());
+    }
+    let mut joined = false;
+    until_no_conflict(async || {
+        let mut pass = match loaded.take() {
+            Some(stored) => Pass::new(engine, &group, stored),
+            None => Pass::load(engine, &group, instance).await?,
         };
-        let mut loaded = Some(self.load(&instance.0).await?);
-        if loaded.as_ref().is_some_and(heard) {
+        if (!joined && is_repeat(&pass.stored)) || !pass.join_hook(None).await? {
             return Ok(());
         }
-        let Some(group) = self.group_without_members(group).await? else { return Ok(()) };
-        let policy = group.policy();
-        if policy.mode.is_none() || (hook != HOOK && policy.hook.as_deref() != Some(hook)) {
-            tracing::info!(hook, "not changeover's hook");
-            return Ok(());
-        }
-        let mut joined = false;
-        until_no_conflict(async || {
-            let slot = match loaded.take() {
-                Some(slot) => slot,
-                None => self.load(&instance.0).await?,
-            };
-            if !joined && heard(&slot) {
-                return Ok(());
-            }
-            let mut pass = self.pass(&group, slot);
-            if !pass.join_hook(None).await? {
-                return Ok(());
-            }
-            // Saving first leaves one of the two messages to read ECS.
-            if pass.slot.value.as_ref() != Some(&pass.drain) {
-                pass.save().await?;
-                joined = true;
-            }
-            let drain = &pass.drain;
-            // A rollout has just looked at the instance that it terminates.
-            let watched = drain.rollout.is_some() && self.is_recent(drain.judged) && drain.awaits_live_task();
-            if watched && drain.heartbeat_due().is_none() { Ok(()) } else { pass.run().await }
-        })
-        .await
-    }
-
-    /// A timer that an earlier pass set has run out.
-    #[instrument(skip_all, fields(%instance))]
-    pub async fn look_again(&self, instance: &InstanceId) -> Result<()> {
-        until_no_conflict(async || self.look_at(self.load(&instance.0).await?, Occasion::Timer).await).await
-    }
-
-    async fn look_at(&self, slot: Slot<Drain>, occasion: Occasion) -> Result<()> {
-        let Some(drain) = slot.value.as_ref().filter(|drain| !drain.is_released()) else { return Ok(()) };
-        let Some(group) = self.group_without_members(&drain.group).await? else { return Ok(()) };
-        Pass { occasion, ..self.pass(&group, slot) }.run().await
-    }
-
-    fn is_recent(&self, moment: Option<Timestamp>) -> bool {
-        moment.is_some_and(|at| !passed(at, RECENT, self.now()))
-    }
-
-    #[instrument(skip_all, fields(%instance))]
-    pub async fn spot_notice(&self, instance: &InstanceId) -> Result<()> {
-        let member = self.membership(instance).await?.filter(|(_, phase)| *phase != Phase::Gone);
-        let Some((group, _)) = member else { return Ok(()) };
-        let Some(group) = self.group_without_members(&group).await? else { return Ok(()) };
-        if !matches!(group.policy().mode, Some(Mode::Roll | Mode::Drain)) {
-            return Ok(());
-        }
-        self.want_drained(&group, instance, |drain| {
-            drain.spot_notice = drain.spot_notice.or(Some(self.now()))
-        })
-        .await
-    }
-
-    /// A rollout takes an instance out of service.
-    #[instrument(skip_all, fields(%instance))]
-    pub(crate) async fn claim(
-        &self,
-        group: &Group,
-        instance: &InstanceId,
-        claim: Claim,
-        overrides: &BTreeMap<String, String>,
-    ) -> Result<()> {
-        self.want_drained(group, instance, |drain| {
-            (drain.rollout, drain.overrides) = (Some(claim), overrides.clone())
-        })
-        .await
-    }
-
-    #[instrument(skip_all, fields(%instance))]
-    pub(crate) async fn unclaim(&self, group: &Group, instance: &InstanceId) -> Result<()> {
-        until_no_conflict(async || {
-            let mut pass = self.pass(group, self.load(&instance.0).await?);
-            if pass.slot.value.is_none() {
-                return Ok(());
-            }
-            pass.drain.rollout = None;
-            pass.run().await
-        })
-        .await
-    }
-
-    async fn want_drained(
-        &self,
-        group: &Group,
-        instance: &InstanceId,
-        want: impl Fn(&mut Drain),
-    ) -> Result<()> {
-        until_no_conflict(async || {
-            let mut pass = self.pass(group, self.load(&instance.0).await?);
-            pass.revive();
-            want(&mut pass.drain);
-            pass.policy = group.policy_with(&pass.drain.overrides);
-            pass.run().await
-        })
-        .await
-    }
-
-    /// Makes up for lost events, sends heartbeats and clears away what is over.
-    #[instrument(skip_all, fields(group = group.name, %instance))]
-    pub(crate) async fn sweep_drain(&self, group: &Group, instance: &str, seen: Seen) -> Result<()> {
-        // Read afresh: the sweep may have taken a while to get here.
-        let mut pass = self.pass(group, self.load(instance).await?);
-        // The group was read before this record, and may not show yet what the record knows.
-        let old = |since| passed(since, seconds(60), seen.at);
-        match seen.phase {
-            None | Some(Phase::Gone) => {
-                return if old(pass.drain.began) { self.forget(&mut pass.slot).await } else { Ok(()) };
-            }
-            Some(Phase::Warm) => return Ok(()),
-            Some(phase @ (Phase::Hooked | Phase::WarmHooked)) => {
-                if pass.policy.mode.is_none() || !pass.join_hook(Some(phase)).await? {
-                    return Ok(());
-                }
-            }
-            Some(Phase::Terminating) => {}
-            Some(Phase::Launching | Phase::InService | Phase::Standby) => {
-                let drain = &mut pass.drain;
-                // It has come back from the warm pool, or its notice came to nothing.
-                drain.hook.take_if(|hook| old(hook.since));
-                drain.spot_notice.take_if(|notice| passed(*notice, DOUBT, seen.at));
-                drain.rollout.take_if(|_| !seen.rolling && old(drain.began));
-            }
+        // Saving first leaves one of the two messages to read ECS.
+        if pass.is_changed() {
+            pass.save().await?;
+            joined = true;
         }
         let drain = &pass.drain;
-        let tended =
-            pass.slot.value.as_ref() == Some(drain) && self.is_recent(drain.judged.or(Some(drain.began)));
-        let needless = if drain.is_wanted() { tended } else { pass.slot.value.is_none() };
-        if needless { Ok(()) } else { pass.run().await }
-    }
+        // A rollout has just read the instance that it terminates.
+        let watched = drain.rollout.is_some() && is_recent(engine, drain.decided) && drain.awaits_live_task();
+        if watched && drain.heartbeat_due().is_none() { Ok(()) } else { run(&mut pass).await }
+    })
+    .await
+}
 
-    fn pass<'a>(&'a self, group: &'a Group, slot: Slot<Drain>) -> Pass<'a> {
-        let fresh = || Drain::new(&group.name, &slot.name.as_str().into(), self.now());
-        let drain = slot.value.clone().unwrap_or_else(fresh);
-        Pass {
-            engine: self,
-            group,
-            policy: group.policy_with(&drain.overrides),
-            slot,
-            drain,
-            occasion: Occasion::Routine,
+/// A timer that an earlier pass set has run out.
+#[instrument(skip_all, fields(%instance))]
+pub async fn timer_fired(engine: &Engine, instance: &InstanceId) -> Result<()> {
+    until_no_conflict(async || carry_on(engine, engine.store.load(&instance.0).await?, Occasion::Timer).await)
+        .await
+}
+
+async fn carry_on(engine: &Engine, stored: Stored<Drain>, occasion: Occasion) -> Result<()> {
+    let Some(drain) = stored.value.as_ref().filter(|drain| !drain.is_released()) else { return Ok(()) };
+    let Some(group) = engine.aws.group_without_members(&drain.group).await? else { return Ok(()) };
+    run(&mut Pass { occasion, ..Pass::new(engine, &group, stored) }).await
+}
+
+#[instrument(skip_all, fields(%instance))]
+pub async fn spot_notice(engine: &Engine, instance: &InstanceId) -> Result<()> {
+    let member = engine.aws.membership(instance).await?.filter(|(_, it)| *it != Lifecycle::Gone);
+    let Some((group, _)) = member else { return Ok(()) };
+    let group = engine.aws.group_without_members(&group).await?;
+    let Some(group) = group.filter(|group| group.policy().is_managed()) else { return Ok(()) };
+    start(engine, &group, instance, |drain| drain.spot_notice = drain.spot_notice.or(Some(engine.now())))
+        .await
+}
+
+/// A rollout takes an instance out of service.
+#[instrument(skip_all, fields(%instance))]
+pub(crate) async fn claim(
+    engine: &Engine,
+    group: &Group,
+    instance: &InstanceId,
+    claim: Claim,
+    overrides: &BTreeMap<String, String>,
+) -> Result<()> {
+    start(engine, group, instance, |drain| {
+        (drain.rollout, drain.overrides) = (Some(claim), overrides.clone())
+    })
+    .await
+}
+
+#[instrument(skip_all, fields(%instance))]
+pub(crate) async fn unclaim(engine: &Engine, group: &Group, instance: &InstanceId) -> Result<()> {
+    until_no_conflict(async || {
+        let mut pass = Pass::load(engine, group, instance).await?;
+        pass.drain.rollout = None;
+        if pass.stored.value.is_some() { run(&mut pass).await } else { Ok(()) }
+    })
+    .await
+}
+
+/// `want` notes who wants the instance drained.
+async fn start(
+    engine: &Engine,
+    group: &Group,
+    instance: &InstanceId,
+    want: impl Fn(&mut Drain),
+) -> Result<()> {
+    until_no_conflict(async || {
+        let mut pass = Pass::load(engine, group, instance).await?;
+        pass.drain.restart_if_unwanted(engine.now());
+        want(&mut pass.drain);
+        pass.policy = group.policy_with(&pass.drain.overrides);
+        run(&mut pass).await
+    })
+    .await
+}
+
+/// Makes up for lost events, sends heartbeats and clears away what is over.
+#[instrument(skip_all, fields(group = group.name, %instance))]
+pub(crate) async fn sweep(
+    engine: &Engine,
+    group: &Group,
+    instance: &str,
+    lifecycle: Option<Lifecycle>,
+    rolling: bool,
+    at: Timestamp,
+) -> Result<()> {
+    // Read afresh: the sweep may have taken a while to get here.
+    let mut pass = Pass::load(engine, group, &instance.into()).await?;
+    match pass.drain.sweep(lifecycle, rolling, at) {
+        SweepStep::Skip => return Ok(()),
+        SweepStep::Delete => return engine.store.delete(&mut pass.stored).await,
+        SweepStep::JoinHook if pass.policy.mode.is_none() || !pass.join_hook(lifecycle).await? => {
+            return Ok(());
         }
+        SweepStep::JoinHook | SweepStep::Pass => {}
     }
+    let drain = &pass.drain;
+    let up_to_date = !pass.is_changed() && is_recent(engine, drain.decided.or(Some(drain.began)));
+    let needless = if drain.is_wanted() { up_to_date } else { pass.stored.value.is_none() };
+    if needless { Ok(()) } else { run(&mut pass).await }
 }

@@ -1,116 +1,102 @@
-//! The gates that need no setting: Auto Scaling's health, ECS, and the group's load balancers.
+//! Reading what the gates ask for. The core judges it.
 
-use std::collections::BTreeMap;
+use std::net::IpAddr;
 
-use changeover_core::cluster::{Cluster, HostStatus, Stage};
-use changeover_core::fleet::{Gate, Member, Phase};
-use changeover_core::rollout::Rollout;
+use changeover_core::balancer::{Balancer, BalancerHealth};
+use changeover_core::gates::scripts::{CheckStep, after_command, after_function};
+use changeover_core::gates::{self, Gate, Read};
+use changeover_core::instance::InstanceId;
+use changeover_core::planner::Observation;
+use changeover_core::rollout::Check;
+use changeover_net::probe::{ProbeReply, ProbeRequest};
+use serde_json::json;
 
-use super::{Look, Observation};
-use crate::aws::balancers::TargetState;
-use crate::aws::ecs::TasksOf;
-use crate::aws::groups::Group;
-use crate::{Engine, Result};
+use crate::aws::Aws;
+use crate::aws::documents::Command;
+use crate::aws::tasks::TasksOf;
+use crate::{Error, Result, each};
 
-impl Engine {
-    /// Gives each member the first gate that it does not pass.
-    pub(super) async fn observe_gates(
-        &self,
-        group: &Group,
-        rollout: &mut Rollout,
-        observation: &mut Observation,
-        look: Look,
-    ) -> Result<()> {
-        let fleet = &mut observation.fleet;
-        for member in &mut fleet.members {
-            member.gate = own_gate(member, fleet.cluster.as_ref());
-        }
-        if let Some(cluster) = &fleet.cluster {
-            self.daemon_gate(cluster, rollout, &mut fleet.members).await?;
-        }
-        // An ECS host with no task may never pass its balancer, unless the owner relies on that too.
-        let checks_balancers = group.described.health_check_type().is_some_and(|kinds| kinds.contains("ELB"));
-        if fleet.cluster.is_none() || checks_balancers {
-            for arn in group.described.target_group_arns() {
-                let name = arn.split('/').nth(1).unwrap_or(arn);
-                balancer_gate(name, self.target_health(arn).await, &mut fleet.members)?;
-                fleet.has_balancers = true;
+/// Gives each member the first of these gates that it does not pass.
+pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Result<()> {
+    for gate in kinds {
+        seen.now = aws.now();
+        match gates::to_read(*gate, seen) {
+            None => {}
+            Some(Read::TasksOn(hosts)) => {
+                let cluster = seen.rollout.cluster.as_deref().unwrap_or_default();
+                seen.fleet.evidence.tasks =
+                    aws.running_tasks(cluster, hosts.iter().map(|it| TasksOf::Host(it))).await?;
             }
-            for name in group.described.load_balancer_names() {
-                balancer_gate(name, self.classic_health(name).await, &mut fleet.members)?;
-                fleet.has_balancers = true;
+            Some(Read::Balancers(all)) => {
+                read_balancers(aws, &all, &mut seen.fleet.evidence.balancers).await?
+            }
+            Some(Read::Instances(ids)) => seen.fleet.evidence.instances = aws.instances(&ids).await?,
+            Some(Read::Ports(instance, addresses)) => probe(aws, &instance, &addresses, seen).await?,
+            Some(Read::Checks(steps)) => {
+                let checks = steps
+                    .into_iter()
+                    .map(async |(id, step)| Ok((id.clone(), check(aws, seen, &id, step).await?)));
+                seen.fleet.evidence.checks = each(checks).await?.into_iter().collect();
             }
         }
-        if look == Look::Thorough {
-            Box::pin(self.run_checks(rollout, &observation.policy, &mut fleet.members)).await?;
-        }
-        Ok(())
-    }
-
-    async fn daemon_gate(&self, cluster: &Cluster, rollout: &Rollout, members: &mut [Member]) -> Result<()> {
-        let still_there = |name: &&String| cluster.services.get(*name).is_some_and(|service| service.daemon);
-        let daemons: Vec<&String> = rollout.daemons.iter().flatten().filter(still_there).collect();
-        if daemons.is_empty() {
-            return Ok(());
-        }
-        let booting = |member: &Member| {
-            member.gate.is_none() && rollout.known.get(&member.id).is_some_and(|known| known.booting)
-        };
-        let hosts = members
-            .iter()
-            .filter(|member| booting(member))
-            .filter_map(|member| cluster.hosts.get(&member.id));
-        let busy = hosts.filter(|host| host.counted_tasks > 0).map(|host| TasksOf::Host(&host.arn));
-        let tasks = self.running_tasks(&cluster.name, busy).await?;
-        for member in members.iter_mut().filter(|member| booting(member)) {
-            let Some(host) = cluster.hosts.get(&member.id) else { continue };
-            let runs = |name: &str| {
-                let mut its =
-                    tasks.iter().filter(|it| it.task.host == host.arn && it.task.service() == Some(name));
-                its.any(|it| it.task.stage == Stage::Running && it.healthy != Some(false))
-            };
-            member.gate = daemons
-                .iter()
-                .find(|name| !runs(name))
-                .map(|name| Gate::DaemonNotRunning { service: name.to_string() });
-        }
-        Ok(())
-    }
-}
-
-fn own_gate(member: &Member, cluster: Option<&Cluster>) -> Option<Gate> {
-    if member.phase != Phase::InService {
-        return Some(Gate::Launching);
-    }
-    if !member.healthy {
-        return Some(Gate::Unhealthy);
-    }
-    let cluster = cluster?;
-    match cluster.hosts.get(&member.id).filter(|host| host.status != HostStatus::Registering) {
-        None => Some(Gate::NotJoined { cluster: cluster.name.clone() }),
-        Some(host) => (!host.connected).then_some(Gate::AgentDisconnected),
-    }
-}
-
-/// A balancer that can never be read is a gate that nobody passes. One that could not be read just
-/// now is a reason to look again.
-fn balancer_gate(name: &str, targets: Result<Vec<TargetState>>, members: &mut [Member]) -> Result<()> {
-    let (mut targets, absent) = match targets {
-        Ok(targets) => (targets, "not registered".to_owned()),
-        Err(error) if error.is_transient() => return Err(error),
-        Err(error) => (Vec::new(), format!("unknown ({error})")),
-    };
-    // With dynamic ports an instance is there once for each task, and serves if any of those does.
-    targets.sort_by_key(TargetState::is_healthy);
-    let best: BTreeMap<&str, &TargetState> =
-        targets.iter().map(|target| (target.id.as_str(), target)).collect();
-    for member in members.iter_mut().filter(|member| member.gate.is_none()) {
-        let state = match best.get(member.id.0.as_str()) {
-            Some(target) if target.is_healthy() => continue,
-            Some(target) => target.state.clone(),
-            None => absent.clone(),
-        };
-        member.gate = Some(Gate::Balancer { name: name.to_owned(), state });
+        gates::judge(*gate, seen);
     }
     Ok(())
+}
+
+/// A balancer that could not be read just now is a reason to try again. One that never can be is an answer.
+pub async fn read_balancers(aws: &Aws, balancers: &[Balancer], health: &mut BalancerHealth) -> Result<()> {
+    let read = balancers.iter().map(async |balancer| match aws.target_health(balancer).await {
+        Err(error) if error.is_transient() => Err(error),
+        targets => Ok((balancer.clone(), targets.map_err(|error| error.to_string()))),
+    });
+    health.extend(each(read).await?);
+    Ok(())
+}
+
+async fn probe(aws: &Aws, instance: &InstanceId, addresses: &[IpAddr], seen: &mut Observation) -> Result<()> {
+    // Addresses repeat between VPCs, so only the probe in this one may be asked.
+    let vpc = aws.instance(instance).await?.and_then(|it| it.vpc);
+    let vpc = vpc.ok_or_else(|| Error::reply("DescribeInstances", format!("no VPC for {instance} yet")))?;
+    let (function, policy, evidence) =
+        (format!("changeover-probe-{vpc}"), &seen.policy, &mut seen.fleet.evidence);
+    let replies = each(addresses.chunks(100).map(|batch| {
+        let http = policy.check_http.as_ref().map(|check| (check.port, check.path.clone()));
+        let request = ProbeRequest {
+            addresses: batch.to_vec(),
+            tcp: policy.check_tcp,
+            http,
+            reply: policy.check_reply.clone(),
+        };
+        aws.invoke::<ProbeReply>(&function, json!(request))
+    }));
+    match replies.await {
+        Ok(replies) => evidence.ports = replies.into_iter().flatten().collect(),
+        Err(error) if error.is_transient() => return Err(error),
+        Err(error) if error.code() == "ResourceNotFoundException" => {
+            evidence.probe_error = Some(format!("no probe function is deployed in {vpc}"));
+        }
+        Err(error) => evidence.probe_error = Some(error.to_string()),
+    }
+    Ok(())
+}
+
+async fn check(aws: &Aws, seen: &Observation, instance: &InstanceId, mut step: CheckStep) -> Result<Check> {
+    loop {
+        step = match step {
+            CheckStep::Record(check) => return Ok(check),
+            CheckStep::ReadCommand { document, sent, failed_before } => {
+                let state =
+                    aws.command_state(&Command { document: &document, instance, since: sent }).await?;
+                after_command(state, sent, failed_before, &seen.policy, aws.now())
+            }
+            CheckStep::Invoke { function, last } => {
+                let address = seen.rollout.instances.get(instance).and_then(|record| record.address);
+                let payload =
+                    json!({ "group": seen.rollout.group, "instance": instance, "address": address });
+                let reply = aws.invoke(&function, payload).await.map_err(|error| error.to_string());
+                CheckStep::Record(after_function(reply, last, aws.now()))
+            }
+        }
+    }
 }

@@ -1,153 +1,212 @@
-//! Everything that the planner needs to know, read once.
+//! Reading everything that the planner needs to know. Nothing here writes, or runs anything.
 
 use std::collections::BTreeMap;
 
-use changeover_core::cluster::{Cluster, Task};
+use changeover_core::capacity::Units;
+use changeover_core::cluster::{Cluster, Stage, Task};
 use changeover_core::drain::Drain;
-use changeover_core::fleet::{Fleet, InstanceId, Phase};
+use changeover_core::fleet::Fleet;
+use changeover_core::gates::BUILT_IN;
+use changeover_core::group::{Group, GroupKind, Lifecycle};
+use changeover_core::instance::InstanceId;
 use changeover_core::launch::Match;
-use changeover_core::policy::{OnFailure, Policy};
-use changeover_core::rollout::{Course, Rest, Rollout, Step, Wait, decide, track};
-use changeover_core::time::seconds;
+use changeover_core::planner::Observation;
+use changeover_core::rollout::{Blocker, ConflictingUpdate, Rollout};
+use changeover_core::trigger::LastSeen;
 
-use super::Turn;
-use crate::aws::ecs::TasksOf;
-use crate::aws::groups::Group;
-use crate::aws::services::Services;
-use crate::store::Slot;
-use crate::{Engine, Result};
+use super::{gates, sets};
+use crate::aws::Aws;
+use crate::aws::tasks::TasksOf;
+use crate::records::ClusterTurn;
+use crate::store::{Store, Stored};
+use crate::{Engine, Result, members, placement};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Look {
-    /// Runs the group's checks too.
-    Thorough,
-    /// Makes no call that writes or runs anything, and takes those checks as passed.
-    ReadOnly,
+/// The observation holds a copy of `rollout` that knows the group's present members. With it comes
+/// the record of whose turn it is in the cluster.
+pub async fn observe(
+    engine: &Engine,
+    group: &Group,
+    rollout: &Rollout,
+) -> Result<(Observation, Option<Stored<ClusterTurn>>)> {
+    let (aws, mut rollout, policy) =
+        (&engine.aws, rollout.clone(), group.policy_with(&rollout.request.overrides));
+    // Restoring must work even when a template or an alarm can no longer be read.
+    let ending = rollout.ending().is_some();
+    let target = match &rollout.targets.current {
+        Some(target) if ending => target.clone(),
+        _ => aws.target(group).await?,
+    };
+    if !rollout.has_observed() {
+        let named = policy.cluster.clone().or(rollout.cluster.clone());
+        rollout.set_cluster(members::cluster_of(aws, group, named).await?);
+    }
+    let fleet = Fleet { group: group.clone(), target, ..Fleet::default() };
+    let described = aws.instances(&rollout.undescribed(&fleet, &policy)).await?;
+    rollout.note_members(&fleet, &described, &policy, aws.now());
+    let mut seen = Observation { rollout, fleet, policy, now: aws.now() };
+
+    seen.fleet.retype_refusals = Box::pin(sets::refusals(aws, seen.to_retype())).await?;
+    let mut drains = engine.store.load_each::<Drain>("").await?;
+    if !ending {
+        Box::pin(read_group(engine, &mut seen)).await?;
+    }
+    let (mut cluster, turn) = read_hosts(engine, &seen.rollout).await?.unzip();
+    // A drain's record that cannot be read holds only the rollouts that it concerns.
+    for id in group.members.iter().map(|it| &it.id).chain(cluster.iter().flat_map(|it| it.hosts.keys())) {
+        let drain = drains.remove(&id.0).transpose()?.and_then(|stored| stored.value);
+        seen.fleet.drains.extend(drain.map(|drain| (id.clone(), drain)));
+    }
+    if let Some(cluster) = &mut cluster {
+        Box::pin(read_services(aws, &seen, cluster)).await?;
+        Box::pin(read_new_tasks(aws, &mut seen, cluster)).await?;
+    }
+    seen.fleet.cluster = cluster;
+    Box::pin(gates::judge(aws, BUILT_IN, &mut seen)).await?;
+    Ok((seen, turn))
 }
 
-pub struct Observation {
-    pub fleet: Fleet,
-    pub policy: Policy,
-    pub(super) services: Services,
-    pub(super) turn: Option<Slot<Turn>>,
+/// What else is going on in the group: other updates, alarms, failed launches and the warm pool.
+async fn read_group(engine: &Engine, seen: &mut Observation) -> Result<()> {
+    let (aws, group) = (&engine.aws, &seen.fleet.group);
+    let capacity: Units =
+        group.members.iter().filter(|it| it.lifecycle.is_capacity()).map(|it| it.weight).sum();
+    let alarms = aws.alarms_not_ok(if seen.rollout.is_rolling_back() { &[] } else { &seen.policy.alarms });
+    let short = capacity < group.sizes.desired;
+    let failed_launch = async { if short { aws.failed_launch(&group.name).await } else { Ok(None) } };
+    let found = futures_util::try_join!(conflicting_update(aws, group), alarms, failed_launch)?;
+    (seen.fleet.conflicting_update, seen.fleet.alarms, seen.fleet.failed_launch) = found;
+
+    let mut warm = aws.warm_pool(group).await?;
+    warm.retain(|member| member.lifecycle != Lifecycle::Gone);
+    let warm = members::matched(aws, warm, &seen.fleet.target).await?.into_iter();
+    seen.fleet.outdated_warm = warm.filter(|(_, it)| *it == Match::Outdated).map(|(it, _)| it.id).collect();
+    if seen.may_roll_back() {
+        seen.fleet.no_way_back = no_way_back(engine, &seen.rollout).await?;
+    }
+    Ok(())
 }
 
-impl Engine {
-    /// Reads the group's world, and enrols its members in `rollout`, which is not stored.
-    pub async fn observe(&self, group: &Group, rollout: &mut Rollout, look: Look) -> Result<Observation> {
-        let policy = group.policy_with(&rollout.request.overrides);
-        // Giving back must work even when a template or an alarm can no longer be read.
-        let ending = rollout.ending().is_some();
-        let target = match &rollout.target {
-            Some(target) if ending => target.clone(),
-            _ => self.target(group).await?,
-        };
-        let mut fleet = Fleet::new(group.sizes, target, group.members.clone());
-        fleet.suspended.clone_from(&group.suspended);
-        fleet.zones = group.described.availability_zones().to_vec();
-        fleet.managed_by_ecs = group.tags.contains_key("AmazonECSManaged");
-        if rollout.ledger.is_none() {
-            let hinted =
-                Policy { cluster: policy.cluster.clone().or(rollout.cluster.clone()), ..policy.clone() };
-            rollout.cluster = self.cluster_of(group, &hinted).await?;
+async fn conflicting_update(aws: &Aws, group: &Group) -> Result<Option<ConflictingUpdate>> {
+    Ok(match (&group.kind, group.stack_resource()) {
+        (GroupKind::Set(..), _) => None,
+        _ if aws.is_refreshing(&group.name).await? => Some(ConflictingUpdate::InstanceRefresh),
+        // The stack as a whole may be waiting for this rollout.
+        (_, Some((stack, resource))) if aws.is_updating(stack, resource).await? => {
+            Some(ConflictingUpdate::CloudFormation { stack: stack.clone() })
         }
-        let strangers = self.machines(&rollout.strangers(&fleet, &policy)).await?;
-        let facts = strangers.into_iter().map(|(id, machine)| (id, machine.facts)).collect();
-        rollout.enrol(&fleet, &facts, &policy, self.now());
+        _ => None,
+    })
+}
 
-        if group.is_set() {
-            fleet.set = Some(Box::pin(self.observe_set(group, rollout)).await?);
-        }
-        let drains = self.load_all::<Drain>("").await?.into_iter().filter_map(|slot| slot.value);
-        fleet.drains = drains.map(|drain| (drain.instance.clone(), drain)).collect();
-        let mut observation = Observation { fleet, policy, services: Services::new(), turn: None };
-        if !ending {
-            Box::pin(self.observe_surroundings(group, rollout, &mut observation)).await?;
-        }
-        Box::pin(self.observe_cluster(rollout, &mut observation)).await?;
-        Box::pin(self.observe_gates(group, rollout, &mut observation, look)).await?;
-        Ok(observation)
+/// Why the group could not be pointed at the rollout's previous target. None if it could.
+pub async fn no_way_back(engine: &Engine, rollout: &Rollout) -> Result<Option<String>> {
+    let Some(previous) = &rollout.targets.previous else {
+        return Ok(Some("no earlier launch source is known".into()));
+    };
+    if let Some(why) = previous.why_no_rollback(engine.stack.template_rollback) {
+        return Ok(Some(why.into()));
     }
-
-    async fn observe_surroundings(
-        &self,
-        group: &Group,
-        rollout: &Rollout,
-        observation: &mut Observation,
-    ) -> Result<()> {
-        let Observation { fleet, policy, .. } = observation;
-        let capacity: u32 =
-            fleet.members.iter().filter(|it| it.phase.is_capacity()).map(|it| it.weight).sum();
-        let alarms = if rollout.is_going_back() { &[][..] } else { &policy.alarms };
-        let failed_launch = async {
-            if capacity < fleet.sizes.desired { self.failed_launch(&group.name).await } else { Ok(None) }
-        };
-        let found = futures_util::try_join!(self.rival(group), self.troubled_alarms(alarms), failed_launch)?;
-        (fleet.rival, fleet.alarms, fleet.failed_launch) = found;
-
-        let mut warm = self.warm_pool(group).await?;
-        warm.retain(|member| member.phase != Phase::Gone);
-        let outdated = self.outdated_among(warm, &fleet.target, Match::Outdated).await?;
-        fleet.outdated_warm = outdated.into_iter().map(|member| member.id).collect();
-
-        if policy.on_failure == OnFailure::Rollback && rollout.underway.is_none()
-            || matches!(rollout.course, Course::Back { changed: None, .. })
-        {
-            fleet.no_way_back = self.no_way_back(rollout.previous.as_ref()).await?;
-        }
-        Ok(())
-    }
-
-    async fn observe_cluster(&self, rollout: &mut Rollout, observation: &mut Observation) -> Result<()> {
-        let Some(name) = rollout.cluster.clone() else { return Ok(()) };
-        let (hosts, service_names, turn) =
-            futures_util::try_join!(self.hosts(&name), self.service_names(&name), self.load::<Turn>(&name))?;
-        let others =
-            turn.value.as_ref().filter(|turn| turn.group != rollout.group && turn.until > self.now());
-        let turn_of = others.map(|turn| turn.group.clone());
-        let mut cluster = Cluster { name, hosts, service_names, turn_of, ..Cluster::default() };
-        observation.turn = Some(turn);
-
-        let drains =
-            observation.fleet.drains.values().filter(|drain| cluster.hosts.contains_key(&drain.instance));
-        let seen = drains.flat_map(|drain| drain.services.keys()).chain(rollout.daemons.iter().flatten());
-        self.add_services(&cluster.name, &mut observation.services, seen.map(String::as_str)).await?;
-        self.learn_daemons(&cluster, rollout, observation).await?;
-        cluster.trials = self.trials(&cluster, rollout, observation).await?;
-        cluster.services =
-            observation.services.iter().map(|(name, it)| (name.clone(), it.service.clone())).collect();
-        observation.fleet.cluster = Some(cluster);
-        Ok(())
-    }
-
-    /// Reads the tasks of some instances, and what it takes to place those elsewhere.
-    pub async fn inspect(&self, observation: &mut Observation, instances: &[InstanceId]) -> Result<()> {
-        let Some(cluster) = &mut observation.fleet.cluster else { return Ok(()) };
-        let hosts = || instances.iter().filter_map(|id| cluster.hosts.get(id));
-        let found = self.running_tasks(&cluster.name, hosts().map(|host| TasksOf::Host(&host.arn))).await?;
-        let mut by_host: BTreeMap<String, Vec<Task>> = BTreeMap::new();
-        for described in found {
-            by_host.entry(described.task.host.clone()).or_default().push(described.task);
-        }
-        let names = by_host.values().flatten().filter_map(Task::service);
-        self.add_services(&cluster.name, &mut observation.services, names).await?;
-        for id in instances {
-            let tasks = cluster.hosts.get(id).and_then(|host| by_host.remove(&host.arn));
-            cluster.tasks.insert(id.clone(), tasks.unwrap_or_default());
-        }
-        self.add_placement(cluster, &observation.services).await
-    }
-
-    /// Tracks and decides, reading whatever more the planner asks for. The step is not committed.
-    pub async fn next_step(&self, rollout: &mut Rollout, observation: &mut Observation) -> Result<Step> {
-        if !track(rollout, &observation.fleet, &observation.policy, self.now()) {
-            return Ok(Step::Wait(Wait::Settling, Rest::Poll(seconds(4))));
-        }
-        loop {
-            match decide(rollout, &observation.fleet, &observation.policy, self.now()) {
-                Step::Inspect(instances) => Box::pin(self.inspect(observation, &instances)).await?,
-                step => return Ok(step),
-            }
+    for source in previous.sources() {
+        if !engine.aws.source_exists(source).await? {
+            return Ok(Some(format!("{source} no longer exists")));
         }
     }
+    Ok(None)
+}
+
+pub async fn past_limit(store: &Store, group: &Group) -> Result<Option<Blocker>> {
+    Ok(Blocker::past_limit(group.members.len(), store.load_each::<LastSeen>("").await?.len()))
+}
+
+async fn read_hosts(
+    Engine { aws, store, .. }: &Engine,
+    rollout: &Rollout,
+) -> Result<Option<(Cluster, Stored<ClusterTurn>)>> {
+    let Some(name) = rollout.cluster.clone() else { return Ok(None) };
+    let (hosts, service_names, turn) = futures_util::try_join!(
+        aws.hosts(&name),
+        aws.service_names(&name),
+        store.load::<ClusterTurn>(&name)
+    )?;
+    let others = turn.value.as_ref().filter(|turn| turn.group != rollout.group && turn.until > aws.now());
+    let turn_of = others.map(|turn| turn.group.clone());
+    Ok(Some((Cluster { name, hosts, service_names, turn_of, ..Cluster::default() }, turn)))
+}
+
+/// The services on draining hosts, and the daemons.
+async fn read_services(aws: &Aws, seen: &Observation, cluster: &mut Cluster) -> Result<()> {
+    let drains = seen.fleet.drains.values().filter(|drain| cluster.hosts.contains_key(&drain.instance));
+    let names = drains.flat_map(|drain| drain.services.keys()).chain(seen.rollout.daemons.iter().flatten());
+    aws.add_services(&cluster.name, &mut cluster.services, names.map(String::as_str)).await?;
+    if let Some(daemons) = &seen.rollout.daemons {
+        cluster.daemons.clone_from(daemons);
+        return Ok(());
+    }
+    let samples = seen.daemon_samples(cluster).into_iter().map(|host| TasksOf::Host(&host.arn));
+    let tasks = aws.running_tasks(&cluster.name, samples).await?;
+    let running =
+        || tasks.iter().filter(|it| it.task.stage == Stage::Running).filter_map(|it| it.task.service());
+    aws.add_services(&cluster.name, &mut cluster.services, running()).await?;
+    let daemons = running().filter(|name| cluster.services.get(*name).is_some_and(|service| service.daemon));
+    cluster.daemons = daemons.map(str::to_owned).collect();
+    Ok(())
+}
+
+/// The tasks on new instances from which services get their proof, and all that their health rests on.
+async fn read_new_tasks(aws: &Aws, seen: &mut Observation, cluster: &mut Cluster) -> Result<()> {
+    let awaited = seen.awaited_services();
+    if awaited.is_empty() {
+        return Ok(());
+    }
+    let hosts: BTreeMap<&str, &InstanceId> =
+        seen.busy_new_hosts(cluster).map(|it| (&*it.arn, &it.instance)).collect();
+    // Whichever takes fewer calls: by service, two for each hundred tasks, or one for each host.
+    let pages =
+        awaited.iter().filter_map(|name| cluster.services.get(*name)).map(|it| 2 * (it.desired / 100 + 1));
+    let tasks = match (pages.sum::<u32>() as usize) < hosts.len() {
+        true => aws.running_tasks(&cluster.name, awaited.iter().map(|name| TasksOf::Service(name))).await?,
+        false => aws.running_tasks(&cluster.name, hosts.keys().map(|arn| TasksOf::Host(arn))).await?,
+    };
+    let mut by_service: BTreeMap<_, Vec<_>> =
+        awaited.iter().map(|name| (name.to_string(), Vec::new())).collect();
+    for details in tasks {
+        let unproved = details.task.service().filter(|name| !seen.rollout.progress.proved.contains(*name));
+        if let Some((name, instance)) = unproved.zip(hosts.get(details.task.host.as_str())) {
+            by_service.entry(name.to_owned()).or_default().push(((*instance).clone(), details));
+        }
+    }
+    let found = || by_service.iter().filter(|(_, tasks)| !tasks.is_empty());
+    aws.add_services(&cluster.name, &mut cluster.services, found().map(|(name, _)| name.as_str())).await?;
+    for (name, tasks) in found() {
+        let Some(service) = cluster.services.get(name).filter(|service| !service.daemon) else { continue };
+        gates::read_balancers(aws, &service.balancers, &mut seen.fleet.evidence.balancers).await?;
+        for (_, details) in tasks {
+            cluster
+                .definitions
+                .insert(details.definition.clone(), aws.task_definition(&details.definition).await?);
+        }
+    }
+    cluster.new_tasks = by_service;
+    Ok(())
+}
+
+/// Reads the tasks of some instances, and what it takes to place those elsewhere.
+pub async fn inspect(aws: &Aws, fleet: &mut Fleet, instances: &[InstanceId]) -> Result<()> {
+    let Some(cluster) = &mut fleet.cluster else { return Ok(()) };
+    let hosts = instances.iter().filter_map(|id| cluster.hosts.get(id)).map(|host| TasksOf::Host(&host.arn));
+    let mut by_host: BTreeMap<String, Vec<Task>> = BTreeMap::new();
+    for details in aws.running_tasks(&cluster.name, hosts).await? {
+        by_host.entry(details.task.host.clone()).or_default().push(details.task);
+    }
+    aws.add_services(
+        &cluster.name,
+        &mut cluster.services,
+        by_host.values().flatten().filter_map(Task::service),
+    )
+    .await?;
+    for id in instances {
+        let tasks = cluster.hosts.get(id).and_then(|host| by_host.remove(&host.arn));
+        cluster.tasks.insert(id.clone(), tasks.unwrap_or_default());
+    }
+    placement::read(aws, cluster).await
 }

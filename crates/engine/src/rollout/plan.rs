@@ -1,221 +1,200 @@
 //! The state machine's Plan task: observe, decide, record.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use changeover_core::alert::Alert;
+use changeover_core::gates::CHECKS;
 use changeover_core::rollout::{
-    Action, Census, Ending, Heading, Outcome, Request, Rest, Rollout, Step, Wait,
+    Action, Ending, ExecutionStatus, Orders, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
 use changeover_core::time::{STALE, seconds};
+use futures_util::{StreamExt, stream};
+use serde_json::json;
 use tracing::{Span, field, instrument};
 
-use super::{Baton, Execution, Look, Observation, Turn};
-use crate::aws::sets::is_set;
-use crate::store::{Slot, until_no_conflict};
-use crate::{Engine, Error, Result};
+use super::{Execution, ExecutionState, gates, lock, observe, orders, wake};
+use crate::aws::documents::Command;
+use crate::records::{ClusterTurn, PastRollout, TaskToken};
+use crate::store::{Stored, until_no_conflict};
+use crate::{Engine, Error, Result, refuse};
 
 /// An execution fails at 25,000 history events. A turn makes 14 at most, which leaves room for retries.
 const MOST_TURNS: u32 = 1_200;
 
-fn state_for(heading: Heading) -> &'static str {
-    match heading {
-        Heading::Surge => "Surge",
-        Heading::Drain => "Drain",
-        Heading::Terminate => "Terminate",
-        Heading::Restore => "Restore",
-        Heading::Stop => "Stop",
-        Heading::Retype => "Retype",
-        Heading::Start => "Start",
-    }
-}
-
-impl Baton {
-    fn to(self, step: &str, status: impl Into<String>) -> Baton {
-        Baton { step: step.into(), status: status.into(), ..self }
-    }
-
-    fn resting(self, rest: Rest, status: impl Into<String>) -> Baton {
-        let (step, span) = match rest {
-            Rest::Poll(span) if is_set(&self.group) => ("Settle", span),
-            Rest::Poll(span) => ("Replace", span),
-            Rest::Bake(span) => ("Bake", span),
-            Rest::UntilWoken(span) => ("Wait", span),
+#[instrument(skip_all, fields(group = state.group, rollout = field::Empty))]
+pub async fn plan(engine: &Engine, state: ExecutionState, execution: &Execution) -> Result<ExecutionState> {
+    until_no_conflict(async || {
+        let state = ExecutionState { turns: state.turns + 1, seconds: 0, stamp: None, ..state.clone() };
+        let mut stored = engine.store.load::<Rollout>(&state.group).await?;
+        let rollout = match stored.value.clone().filter(|it| it.lock.execution == execution.name) {
+            Some(own) => own,
+            None => match take_lock(engine, &state, execution, &mut stored).await? {
+                Continue(new) => new,
+                Break(state) => return Ok(state),
+            },
         };
-        Baton { seconds: span.as_secs_f64().ceil().max(1.0) as u64, ..self.to(step, status) }
-    }
-
-    fn ended(self, rollout: &Rollout) -> Baton {
-        let step = match rollout.outcome() {
-            Some(Outcome::Succeeded) => "Succeeded",
-            Some(Outcome::Aborted) => "Aborted",
-            Some(Outcome::RolledBack) => "RolledBack",
-            Some(Outcome::Failed) | None => "Failed",
-        };
-        self.to(step, &rollout.status)
-    }
-}
-
-impl Engine {
-    #[instrument(skip_all, fields(group = baton.group, rollout = field::Empty))]
-    pub async fn plan(&self, baton: Baton, execution: &Execution) -> Result<Baton> {
-        until_no_conflict(async || {
-            let baton = Baton { turns: baton.turns + 1, seconds: 0, stamp: None, ..baton.clone() };
-            let mut slot = self.load::<Rollout>(&baton.group).await?;
-            let rollout = match slot.value.clone() {
-                Some(own) if own.execution == execution.name => own,
-                _ => match self.adopt(&baton, execution, &mut slot).await? {
-                    Ok(fresh) => fresh,
-                    Err(baton) => return Ok(baton),
-                },
-            };
-            Span::current().record("rollout", &rollout.id);
-            let baton = Baton { rollout: Some(rollout.id.clone()), ..baton };
-            if !rollout.is_active() {
-                return Ok(baton.ended(&rollout));
-            }
-            if baton.turns > MOST_TURNS {
-                self.hand_over(&mut slot, rollout).await?;
-                return Ok(
-                    baton.to("HandedOver", "a fresh execution carries on, to stay within the history limit")
-                );
-            }
-            Box::pin(self.take_turn(baton, slot, rollout)).await
-        })
-        .await
-    }
-
-    /// For an execution that does not hold the lock. One that a person started or redrove takes it if
-    /// it is free. Any other gets the baton with which it ends.
-    async fn adopt(
-        &self,
-        baton: &Baton,
-        execution: &Execution,
-        slot: &mut Slot<Rollout>,
-    ) -> Result<Result<Rollout, Baton>> {
-        let (name, redriven) = (&baton.group, execution.redrive_count > 0);
-        let leave = |step: &str, status: String| Ok(Err(baton.clone().to(step, status)));
-        match slot.value.as_ref().filter(|rollout| rollout.is_active()) {
-            Some(other) if redriven && other.ending().is_some() => {
-                return Ok(Err(baton
-                    .clone()
-                    .resting(Rest::Poll(seconds(10)), "waiting for the stopped rollout to give back")));
-            }
-            Some(other) => return leave("Idle", format!("execution {} is rolling {name}", other.execution)),
-            None if baton.rollout.is_some() && !redriven => {
-                return leave("Idle", "its rollout has ended".into());
-            }
-            None => {}
-        }
-        let allowed = async {
-            self.existing_group(name).await?.require_managed()?;
-            self.refuse_while_being_removed().await
-        };
-        match allowed.await {
-            Err(error @ (Error::NoSuchGroup(_) | Error::Refused(_))) => {
-                return leave("Refused", error.to_string());
-            }
-            other => other?,
-        }
-        let earlier = slot.value.as_ref().filter(|_| redriven).map(|last| last.request.clone());
-        let request = Request { by: "the Step Functions console".into(), ..earlier.unwrap_or_default() };
-        let fresh = self.new_rollout(name, request, slot.value.as_ref(), None);
-        let fresh = Rollout { execution: execution.name.clone(), ..fresh };
-        self.save(slot, &fresh).await?;
-        Ok(Ok(fresh))
-    }
-
-    async fn take_turn(
-        &self,
-        mut baton: Baton,
-        mut slot: Slot<Rollout>,
-        mut rollout: Rollout,
-    ) -> Result<Baton> {
-        baton.stamp = self.stamp(&rollout.group).await?;
-        let (_, intent) = self.intent_for(&rollout).await?;
-        rollout.obey(&intent.orders, self.now());
-        if let Some(ledger) = &mut rollout.ledger {
-            intent.resizes.iter().for_each(|call| ledger.hear(call));
-        }
-        let before = rollout.clone();
-        let step = match Box::pin(self.think(&mut rollout)).await {
-            Ok(step) => step,
-            Err(conflict @ Error::Conflict(_)) => return Err(conflict),
-            Err(error) => {
-                rollout = before.clone();
-                self.hold_blind(&mut rollout, &error)
-            }
-        };
-        if rollout.status != before.status {
-            tracing::info!("{}", rollout.status);
-        }
+        Span::current().record("rollout", &rollout.id);
+        let state = ExecutionState { rollout: Some(rollout.id.clone()), ..state };
         if !rollout.is_active() {
-            // The lock is kept until the news is out, so that it is sent even if this function dies now.
-            self.save(&mut slot, &Rollout { course: rollout.course.clone(), ..before.clone() }).await?;
-            self.report_end(&rollout).await?;
+            return Ok(state.ended(&rollout));
         }
-        self.save(&mut slot, &rollout).await?;
-        if let Err(error) = self.report_progress(&before, &rollout).await {
+        if state.turns > MOST_TURNS {
+            lock::hand_over(engine, stored, ExecutionStatus::Running).await?;
+            return Ok(
+                state.to("HandedOver", "a fresh execution carries on, to stay within the history limit")
+            );
+        }
+        Box::pin(take_turn(engine, state, stored, rollout)).await
+    })
+    .await
+}
+
+/// For an execution that does not hold the lock. One that a person started or redrove takes it if
+/// it is free. Any other breaks with its next state.
+async fn take_lock(
+    engine: &Engine,
+    state: &ExecutionState,
+    execution: &Execution,
+    stored: &mut Stored<Rollout>,
+) -> Result<ControlFlow<ExecutionState, Rollout>> {
+    let (name, redriven, last) = (&state.group, execution.redrive_count > 0, stored.value.as_ref());
+    let leave = |step: &str, status: String| Ok(Break(state.clone().to(step, status)));
+    match last.filter(|rollout| rollout.is_active()) {
+        Some(other) if redriven && other.ending().is_some() => {
+            let status = "waiting for the stopped rollout to restore the group";
+            return Ok(Break(state.clone().waiting(WaitMode::Poll(seconds(10)), status)));
+        }
+        Some(other) => return leave("Idle", format!("execution {} is rolling {name}", other.lock.execution)),
+        None if state.rollout.is_some() && !redriven => return leave("Idle", "its rollout has ended".into()),
+        None => {}
+    }
+    let allowed = async {
+        refuse(engine.aws.existing_group(name).await?.why_unmanaged())?;
+        lock::refuse_during_removal(&engine.store).await
+    };
+    match allowed.await {
+        Err(error @ (Error::NoSuchGroup(_) | Error::Refused(_))) => {
+            return leave("Refused", error.to_string());
+        }
+        other => other?,
+    }
+    let earlier = last.filter(|_| redriven).map(|last| last.request.clone());
+    let request = Request { by: "the Step Functions console".into(), ..earlier.unwrap_or_default() };
+    let new =
+        Rollout::new(name, request, last, None, fastrand::u16(..), engine.now()).held_by(&execution.name);
+    engine.store.save(stored, &new).await.map(|()| Continue(new))
+}
+
+async fn take_turn(
+    engine: &Engine,
+    mut state: ExecutionState,
+    mut stored: Stored<Rollout>,
+    mut before: Rollout,
+) -> Result<ExecutionState> {
+    let store = &engine.store;
+    state.stamp = wake::stamp(store, &before.group).await?;
+    let (_, given) = orders::load(store, &before).await?;
+    before.apply_orders(&given, engine.now());
+    let mut rollout = before.clone();
+    let (step, document) = match Box::pin(decide(engine, &mut rollout)).await {
+        Ok(decided) => decided,
+        Err(conflict @ Error::Conflict(_)) => return Err(conflict),
+        Err(error) => {
+            rollout = before.clone();
+            (rollout.hold_for_error(error.to_string(), engine.now()), None)
+        }
+    };
+    if rollout.status != before.status {
+        tracing::info!("{}", rollout.status);
+    }
+    if !rollout.is_active() {
+        // The lock is kept until the end is reported, so that it is even if this function dies now.
+        store.save(&mut stored, &before.ending_as(&rollout)).await?;
+        report_end(engine, &rollout).await?;
+    }
+    store.save(&mut stored, &rollout).await?;
+    if let Some(document) = document
+        && !send_checks(engine, &document, &before, &mut rollout).await
+    {
+        store.save(&mut stored, &rollout).await?;
+    }
+    for alert in alerts::progress(&before, &rollout, &engine.stack.log_group, engine.now()) {
+        if let Err(error) = announce(engine, &rollout, alert).await {
             tracing::warn!(%error, "could not announce the rollout's progress");
         }
-        Ok(match step {
-            Step::Act { heading, .. } => baton.to(state_for(heading), rollout.status),
-            Step::Wait(_, rest) => baton.resting(rest, rollout.status),
-            Step::Inspect(_) | Step::Finish(_) => baton.ended(&rollout),
-        })
     }
+    Ok(match step {
+        Step::Act { state: name, .. } => state.to(&format!("{name:?}"), &rollout.status),
+        Step::Wait(_, mode) => state.waiting(mode, &rollout.status),
+        Step::Inspect(_) | Step::Finish(_) => state.ended(&rollout),
+    })
+}
 
-    /// Decides the next step, and commits it to `rollout`.
-    async fn think(&self, rollout: &mut Rollout) -> Result<Step> {
-        let Some(group) = self.group(&rollout.group).await?.filter(|group| !group.deleting) else {
-            return Ok(self.end_at_once(rollout, Outcome::Aborted, "the group was deleted".into()));
-        };
-        // Before observing, so that a rollout which cannot see can still be stopped.
-        rollout.heed(&group.policy());
-        if let Some(ending) = rollout.ending().filter(|_| rollout.ledger.is_none()).cloned() {
-            return Ok(self.end_at_once(rollout, ending.outcome, ending.reason));
-        }
-        if rollout.ledger.is_none()
-            && let Some(blocker) = self.past_limit(&group).await?
-        {
-            return Ok(self.end_at_once(rollout, Outcome::Failed, blocker.refusal()));
-        }
-        let mut observation = self.observe(&group, rollout, Look::Thorough).await?;
-        let step = self.next_step(rollout, &mut observation).await?;
-        self.take_cluster_turn(rollout, &step, &mut observation).await?;
-        let (Observation { fleet, policy, .. }, now) = (observation, self.now());
-        rollout.status = Census::take(&fleet, rollout, &policy, now).sentence(&step);
-        rollout.alert_after = policy.alert_after;
-        rollout.commit(&step, &fleet, now);
-        Ok(step)
-    }
-
-    fn end_at_once(&self, rollout: &mut Rollout, outcome: Outcome, reason: String) -> Step {
-        let ending = Ending { outcome, reason };
-        rollout.status =
-            format!("{}: the rollout ended because {}.", rollout.group, ending.reason.trim_end_matches('.'));
-        rollout.finish(ending.clone(), self.now());
-        Step::Finish(ending)
-    }
-
-    /// An error is never read as anything. The rollout holds, and says why.
-    fn hold_blind(&self, rollout: &mut Rollout, error: &Error) -> Step {
-        let (wait, now) = (Wait::CannotSee { error: error.to_string() }, self.now());
-        rollout.status = wait.to_string();
-        rollout.wait(wait.clone(), now);
-        let lasted = rollout.waiting.as_ref().map_or(seconds(0), |waiting| now.duration_since(waiting.since));
-        Step::Wait(wait, Rest::UntilWoken((lasted / 4).clamp(seconds(3), seconds(300))))
-    }
-
-    /// Two groups must not both count on the same room. The loser of this race plans again.
-    async fn take_cluster_turn(
-        &self,
-        rollout: &Rollout,
-        step: &Step,
-        observation: &mut Observation,
-    ) -> Result<()> {
-        let drains = matches!(step, Step::Act { actions, .. } if matches!(actions[..], [Action::Drain(..)]));
-        match &mut observation.turn {
-            Some(slot) if drains => {
-                self.save(slot, &Turn { group: rollout.group.clone(), until: self.now() + STALE }).await
-            }
-            _ => Ok(()),
+/// Decides the next step, and commits it to `rollout`. With it comes the group's check document.
+async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<String>)> {
+    let Engine { aws, store, .. } = engine;
+    let end = |rollout: &mut Rollout, ending| Ok((rollout.end_at_once(ending, aws.now()), None));
+    let Some(group) = aws.group(&rollout.group).await?.filter(|group| !group.deleting) else {
+        return end(rollout, Ending { outcome: Outcome::Aborted, reason: "the group was deleted".into() });
+    };
+    // Before observing, so that a rollout whose calls fail can still be stopped.
+    rollout.abort_if_unmanaged(&group.policy());
+    if !rollout.has_observed() {
+        if let Some(ending) = rollout.ending().cloned() {
+            return end(rollout, ending);
+        } else if let Some(blocker) = observe::past_limit(store, &group).await? {
+            return end(rollout, Ending { outcome: Outcome::Failed, reason: blocker.refusal() });
         }
     }
+    let (mut seen, turn) = observe::observe(engine, &group, rollout).await?;
+    Box::pin(gates::judge(aws, CHECKS, &mut seen)).await?;
+    seen.now = aws.now();
+    let mut step = if seen.track() { seen.decide() } else { Step::poll(Wait::Settling, seconds(4)) };
+    while let Step::Inspect(instances) = &step {
+        Box::pin(observe::inspect(aws, &mut seen.fleet, instances)).await?;
+        seen.now = aws.now();
+        step = seen.decide();
+    }
+    // Two groups must not both count on the same room. The loser of this race plans again.
+    if let (Some(mut turn), Step::Act { actions, .. }) = (turn, &step)
+        && matches!(actions[..], [Action::Drain(..)])
+    {
+        store.save(&mut turn, &ClusterTurn { group: group.name.clone(), until: aws.now() + STALE }).await?;
+    }
+    seen.now = aws.now();
+    seen.commit(&step);
+    *rollout = seen.rollout;
+    Ok((step, seen.policy.check_document))
+}
+
+/// Sends the checks that have just been recorded, and notes those that AWS refuses. Returns whether all went.
+async fn send_checks(engine: &Engine, document: &str, before: &Rollout, rollout: &mut Rollout) -> bool {
+    let sends = stream::iter(rollout.checks_to_send(before)).map(async |(instance, since)| {
+        let sent = engine.aws.send_command(&Command { document, instance: &instance, since }).await;
+        sent.err().map(|error| (instance, error.to_string()))
+    });
+    let refused: Vec<_> = sends.buffered(8).filter_map(async |it| it).collect().await;
+    refused.iter().for_each(|(id, error)| rollout.note_check_not_sent(id.clone(), error, engine.now()));
+    refused.is_empty()
+}
+
+async fn announce(engine: &Engine, rollout: &Rollout, alert: Alert) -> Result<()> {
+    let detail = json!({
+        "group": rollout.group,
+        "rollout": rollout.id,
+        "execution": engine.stack.execution_arn(rollout),
+        "status": rollout.status,
+        "outcome": rollout.outcome(),
+    });
+    engine.alerts.send_with(&rollout.group, alert, &detail).await
+}
+
+async fn report_end(engine: &Engine, rollout: &Rollout) -> Result<()> {
+    let (store, group) = (&engine.store, &rollout.group);
+    store
+        .save(&mut store.load(&format!("{group}:{}", rollout.id)).await?, &PastRollout(rollout.clone()))
+        .await?;
+    announce(engine, rollout, alerts::end(rollout)).await?;
+    until_no_conflict(async || store.delete(&mut store.load::<Orders>(group).await?).await).await?;
+    until_no_conflict(async || store.delete(&mut store.load::<TaskToken>(group).await?).await).await
 }

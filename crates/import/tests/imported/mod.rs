@@ -1,5 +1,6 @@
 //! Imports a text, and checks on the way that changeover accepts every tag.
 
+use changeover_core::capacity::Units;
 use changeover_core::policy::{PREFIX, Policy};
 use changeover_import::{Group, import};
 
@@ -10,7 +11,7 @@ pub fn groups(file: impl AsRef<[u8]>) -> Vec<Group> {
         let policy = Policy::read(group.tags.iter().map(|tag| (tag.key.as_str(), tag.value.as_str())));
         assert_eq!(policy.problems, [], "{group}");
         assert!(policy.mode.is_some(), "{group}");
-        assert!((1..20).all(|desired| policy.budgets(desired).can_move(desired)), "{group}");
+        assert!((1..20).map(Units).all(|desired| policy.budgets(desired).can_move(desired)), "{group}");
     }
     groups
 }

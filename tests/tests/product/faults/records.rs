@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use changeover_core::drain::Drain;
-use changeover_core::rollout::Rollout;
-use changeover_core::watch::Watch;
-use changeover_engine::deployment::Removal;
-use changeover_engine::rollout::{Intent, Past, Token, Turn};
+use changeover_core::rollout::{Orders, Rollout};
+use changeover_core::trigger::LastSeen;
+use changeover_engine::Error;
+use changeover_engine::records::{ClusterTurn, PastRollout, Removal, SentAlert, TaskToken};
 use changeover_engine::store::{FORMAT, Record, decode};
-use changeover_engine::{Announced, Error};
 use changeover_sim::Simulation;
 use changeover_sim::api::Service;
 use changeover_sim::time::{MINUTE, Moment, SECOND};
@@ -48,23 +47,24 @@ do = "run"
 command = "resume web"
 "#;
 
-type Opener = fn(u32, &str) -> Result<(), Error>;
+/// Reads a body, and gives it as it would be written again.
+type Opener = fn(u32, &str) -> Result<Value, Error>;
 
 fn kind<T: Record>() -> (&'static str, Opener) {
-    (T::KIND, |format, body| decode::<T>(T::KIND, Some(format), body).map(drop))
+    (T::KIND, |format, body| decode::<T>(T::KIND, Some(format), body).map(|record| json!(record)))
 }
 
 fn kinds() -> BTreeMap<&'static str, Opener> {
     BTreeMap::from([
-        kind::<Announced>(),
+        kind::<SentAlert>(),
         kind::<Drain>(),
-        kind::<Intent>(),
-        kind::<Past>(),
+        kind::<Orders>(),
+        kind::<PastRollout>(),
         kind::<Removal>(),
         kind::<Rollout>(),
-        kind::<Token>(),
-        kind::<Turn>(),
-        kind::<Watch>(),
+        kind::<TaskToken>(),
+        kind::<ClusterTurn>(),
+        kind::<LastSeen>(),
     ])
 }
 
@@ -114,7 +114,7 @@ fn harvest() -> BTreeMap<String, String> {
 
 /// `WRITE_RECORDS=1` writes the fixtures that are missing. It never changes one.
 #[test]
-fn every_kind_of_record_has_a_fixture_and_every_fixture_opens() {
+fn every_kind_of_record_has_a_fixture_and_every_fixture_opens_whole() {
     for (kind, body) in harvest() {
         assert!(kinds().contains_key(kind.as_str()), "add the {kind} record to `kinds`");
         let path = folder().join(format!("{kind}-{FORMAT}.json"));
@@ -127,8 +127,12 @@ fn every_kind_of_record_has_a_fixture_and_every_fixture_opens() {
     }
     for path in files(&folder(), "json") {
         let (kind, format) = path.file_stem().unwrap().to_str().unwrap().rsplit_once('-').unwrap();
-        let opened = kinds()[kind](format.parse().unwrap(), &std::fs::read_to_string(&path).unwrap());
-        opened.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let (format, body) = (format.parse().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let opened =
+            kinds()[kind](format, &body).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        if format == FORMAT {
+            assert_eq!(opened, body.parse::<Value>().unwrap(), "{} lost or gained a field", path.display());
+        }
     }
 }
 
@@ -169,4 +173,18 @@ fn a_newer_rollout_or_drain_record_is_not_taken_for_none() {
 #[test]
 fn a_newer_watch_record_is_left_alone() {
     run_with_newer("watch");
+}
+
+#[test]
+fn a_drain_record_that_cannot_be_read_holds_no_other_group() {
+    let mut run = Run::start();
+    let item = json!({
+        "kind": { "S": "drain" },
+        "name": { "S": "i-0elsewhere" },
+        "format": { "N": (FORMAT + 1).to_string() },
+        "write": { "S": "newer" },
+        "body": { "S": "{}" },
+    });
+    run.call("PutItem", json!({ "Item": item }));
+    assert_eq!(run.0.run().result["rollouts"][0]["outcome"], "succeeded");
 }

@@ -4,4 +4,3 @@ mod batches;
 mod flaws;
 mod long;
 mod retypes;
-mod task_health;

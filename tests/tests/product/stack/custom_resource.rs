@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use changeover::simulation::stack;
 use changeover_tests::Options;
+use changeover_tests::requests::{STACK_ID, request, update};
 use serde_json::json;
 
 use super::{BAD_UPDATE, Run, UPDATE, fleet};
-use changeover_tests::requests::{STACK_ID, request, update};
 
 #[test]
 fn success_comes_only_after_the_last_old_instance_even_if_only_the_sweeper_notices() {

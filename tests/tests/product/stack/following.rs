@@ -4,7 +4,8 @@ use std::pin::Pin;
 
 use changeover::simulation::handlers::Handlers;
 use changeover::simulation::stack;
-use changeover_engine::deployment::{State, Vigil};
+use changeover_core::status::{State, WaitProgress};
+use changeover_engine::status::follow;
 use changeover_sim::{Code, Failure, Simulation};
 use changeover_tests::{Options, scenario};
 use jiff::SignedDuration;
@@ -34,13 +35,14 @@ impl Code for Following {
         };
         let engine = self.handlers.operator.clone();
         Box::pin(async move {
-            let mut vigil = Vigil::default();
+            let mut progress = WaitProgress::default();
             loop {
-                let standing = engine.follow(&group, &mut vigil).await.map_err(|error| error.to_string())?;
-                if standing.state != State::UnderWay {
-                    return Ok(json!(standing).to_string());
+                let status =
+                    follow(&engine, &group, &mut progress).await.map_err(|error| error.to_string())?;
+                if status.state != State::UnderWay {
+                    return Ok(json!({ "state": status.state, "sentence": status.sentence() }).to_string());
                 }
-                engine.sleep(SignedDuration::from_secs(10)).await;
+                engine.aws.sleep(SignedDuration::from_secs(10)).await;
             }
         })
     }
@@ -59,9 +61,9 @@ fn told_without(dead: &'static str, text: &str, state: State, words: &str) -> Va
         .find(|it| it["line"].as_str().unwrap().starts_with("follow"))
         .expect("it never ended");
     let output = command["output"].as_str().unwrap();
-    let standing: Value = serde_json::from_str(output).expect(output);
-    assert_eq!(standing["state"], json!(state), "{standing}");
-    assert!(standing["sentence"].as_str().unwrap().contains(words), "{standing}");
+    let status: Value = serde_json::from_str(output).expect(output);
+    assert_eq!(status["state"], json!(state), "{status}");
+    assert!(status["sentence"].as_str().unwrap().contains(words), "{status}");
     result
 }
 

@@ -1,10 +1,10 @@
 //! What an operator sees and pays.
 
+use changeover_tests::requests::update;
 use changeover_tests::{Options, check};
 use serde_json::{Value, json};
 
 use super::{Run, UPDATE, fleet, load, read};
-use changeover_tests::requests::update;
 
 const GATED: &str = "mode=roll checkpoints=1 approval=yes";
 const APPROVE: &str = r#"{ at = "10m", do = "run", command = "approve web" }"#;

@@ -3,11 +3,11 @@
 use changeover::simulation::handlers::Handlers;
 use changeover_sim::Simulation;
 use changeover_sim::time::{Moment, SECOND};
+use changeover_tests::requests::{delete_stack, request};
 use changeover_tests::{Options, complaint, scenario};
 use serde_json::json;
 
 use super::{Run, UPDATE, fleet, load, read};
-use changeover_tests::requests::{delete_stack, request};
 
 #[test]
 fn deleting_the_stack_at_any_point_of_a_rollout_leaves_the_group_as_it_was() {

@@ -1,22 +1,26 @@
 //! `changeover doctor`: what would go wrong, each with its fix.
 
-mod gates;
-mod rivals;
+mod deployed;
+mod update_policy;
 
 use std::process::ExitCode;
 
+use changeover_core::findings::{self, Finding, Level};
+use changeover_core::gates;
+use changeover_core::group::Group;
 use changeover_core::policy::{Mode, PREFIX};
-use changeover_core::rollout::{Request, Scope};
-use changeover_engine::aws::groups::Group;
-use changeover_engine::{During, Engine, Result};
+use changeover_core::status::{Phase, State};
+use changeover_core::text::{counted, sentence};
+use changeover_engine::aws::Aws;
+use changeover_engine::rollout::Preview;
+use changeover_engine::status::Subject;
+use changeover_engine::{Engine, Result};
 use console::style;
 use serde::Serialize;
 
-use super::names;
 use crate::account::{Account, DEPLOY};
-use crate::screen::{Format, Page, Show, counted, printable};
-use crate::survey::Survey;
-use crate::survey::obstacles::{Finding, Level, is_managed};
+use crate::screen::{Format, Page, Show, badge, printable};
+use crate::steering::names;
 
 const PROBLEMS: u8 = 2;
 
@@ -42,6 +46,8 @@ struct Report {
 #[derive(Serialize)]
 struct Examined {
     group: String,
+    /// None if it could not be read.
+    phase: Option<Phase>,
     findings: Vec<Finding>,
 }
 
@@ -49,12 +55,12 @@ pub async fn run(args: Args, account: &mut Account) -> anyhow::Result<ExitCode> 
     let status = account.find_stack().await?;
     let engine = &account.engine;
     let mut findings = vec![stack(&account.stack_name, status.as_deref())];
-    findings.extend(or_unchecked("cloudtrail", "CloudTrail", trail(engine).await.map(|it| vec![it])));
+    findings.extend(or_unchecked("cloudtrail", "CloudTrail", trail(&engine.aws).await.map(|it| vec![it])));
     let mut groups = Vec::new();
     if status.is_some() {
         let chosen = match &args.group {
-            Some(name) => vec![engine.existing_group(name).await?],
-            None => engine.groups().await?.into_iter().filter(wants_changeover).collect(),
+            Some(name) => vec![engine.aws.existing_group(name).await?],
+            None => engine.aws.groups().await?.into_iter().filter(wants_changeover).collect(),
         };
         if chosen.is_empty() {
             findings.push(Finding::warning(
@@ -64,10 +70,7 @@ pub async fn run(args: Args, account: &mut Account) -> anyhow::Result<ExitCode> 
             ));
         }
         for group in chosen {
-            groups.push(Examined {
-                group: group.name.clone(),
-                findings: Box::pin(examine(engine, group)).await,
-            });
+            groups.push(Box::pin(examine(engine, group)).await);
         }
     }
     let all = || findings.iter().chain(groups.iter().flat_map(|group| &group.findings));
@@ -121,25 +124,14 @@ fn stack(name: &str, status: Option<&str>) -> Finding {
     }
 }
 
-async fn trail(engine: &Engine) -> Result<Finding> {
-    let client = engine.clients.cloudtrail();
-    let trails =
-        client.describe_trails().include_shadow_trails(true).send().await.during("DescribeTrails")?;
+async fn trail(aws: &Aws) -> Result<Finding> {
     let mut unread = None;
-    for trail in trails.trail_list() {
-        // The status of another region's trail, or the organisation's, can be asked for only by ARN.
-        match client
-            .get_trail_status()
-            .set_name(trail.trail_arn.clone())
-            .send()
-            .await
-            .during("GetTrailStatus")
-        {
-            Ok(status) if status.is_logging() == Some(true) => {
-                let name = trail.name().unwrap_or_default();
+    for (name, arn) in aws.trails().await? {
+        match aws.is_logging(&arn).await {
+            Ok(true) => {
                 return Ok(Finding::fine("cloudtrail", format!("CloudTrail trail {name} is logging.")));
             }
-            Ok(_) => {}
+            Ok(false) => {}
             Err(error) => unread = Some(error),
         }
     }
@@ -151,55 +143,54 @@ async fn trail(engine: &Engine) -> Result<Finding> {
     Ok(Finding::warning("cloudtrail", what, "Have a trail log management events in this region."))
 }
 
-async fn examine(engine: &Engine, group: Group) -> Vec<Finding> {
-    let mut found = Vec::new();
-    if is_managed(&group) && !group.is_set() {
-        found.extend(or_unchecked("hook", "the lifecycle hooks", rivals::hooks(engine, &group).await));
+async fn examine(engine: &Engine, group: Group) -> Examined {
+    let (Engine { aws, stack, .. }, policy, mut found) = (engine, group.policy(), Vec::new());
+    if policy.is_managed() && !group.is_set() {
+        let hooks = aws.termination_hooks(&group.name).await;
+        let hooks =
+            hooks.map(|hooks| findings::hooks::of(&group, &hooks, &stack.hook_topic, &stack.log_group));
+        found.extend(or_unchecked("hook", "the lifecycle hooks", hooks));
         found.extend(or_unchecked(
             "update-policy",
             "the group's stack",
-            rivals::update_policy(engine, &group).await,
+            update_policy::check(aws, &group).await,
         ));
     }
-    let drains_only = group.policy().mode == Some(Mode::Drain);
-    let mut planned = or_unchecked("fleet", "the instances", plan_for_all(engine, group).await);
+    let (name, mut phase) = (group.name.clone(), None);
+    found.extend(or_unchecked("fleet", "the instances", think_through(engine, group, &mut phase).await));
     // A group that is only ever drained needs no gate.
-    for finding in
-        planned.iter_mut().filter(|it| drains_only && it.check == "gates" && it.level == Level::Problem)
-    {
-        finding.level = Level::Warning;
-    }
-    found.extend(planned);
+    let optional = |it: &&mut Finding| {
+        policy.mode == Some(Mode::Drain) && it.check == "gates" && it.level == Level::Problem
+    };
+    found.iter_mut().filter(optional).for_each(|finding| finding.level = Level::Warning);
     found.sort_by_key(|finding| finding.level);
-    found
+    Examined { group: name, phase, findings: found }
 }
 
-/// The next change outdates every instance, so that is the rollout to think through.
-async fn plan_for_all(engine: &Engine, group: Group) -> Result<Vec<Finding>> {
-    let request = Request { scope: Scope::All, ..Request::default() };
-    let mut survey = Survey::of_request(engine, group, request).await?;
-    // The next rollout goes back to what the group launches now.
-    if survey.observation.fleet.no_way_back.is_some() {
-        survey.observation.fleet.no_way_back =
-            engine.no_way_back(Some(&survey.observation.fleet.target)).await?;
-        survey.rollout.tried.clear();
+/// Where the group stands, and how its next rollout would go.
+async fn think_through(engine: &Engine, group: Group, phase: &mut Option<Phase>) -> Result<Vec<Finding>> {
+    let (last_seen, latest) = (engine.store.get(&group.name).await?, engine.store.get(&group.name).await?);
+    let mut preview = Preview::of_next_change(engine, Subject { group, last_seen, latest }).await?;
+    let mut found = preview.obstacles(engine).await?;
+    let (cx, status) = (
+        preview.seen.context(),
+        preview.subject.status_for(engine, preview.seen.fleet.target.clone()).await?,
+    );
+    *phase = Some(status.phase);
+    if status.state == State::Failed || (status.rollout.is_some() && !status.phase.is_moving()) {
+        let fix = status.advice.unwrap_or_else(|| "See changeover history.".into());
+        found.push(Finding::warning("rollout", sentence(status.summary), fix));
     }
-    // What a rollout in progress has suspended, it also resumes.
-    let borrowed = survey.active().map(|active| active.suspended.clone()).unwrap_or_default();
-    survey.observation.fleet.suspended.retain(|process| !borrowed.contains(process));
-    survey.inspect_due(engine).await?;
-    let mut found = survey.obstacles();
-    found.extend(gates::passable(&survey));
-    found.extend(or_unchecked("gates", "the checks", gates::deployed(engine, &survey).await));
-    let census = survey.census();
+    found.extend(findings::rollout::impassable_gates(&cx));
+    found.extend(or_unchecked("gates", "the checks", deployed::missing(&engine.aws, &preview.seen).await));
     let passes = [
         (&["mode", "tags", "settings"][..], Some("Its settings are valid.".to_owned())),
         (
             &["processes"],
-            census.fleet.set.is_none().then(|| "No scaling process that it needs is suspended.".into()),
+            cx.fleet.group.auto_scaling().map(|_| "No scaling process that it needs is suspended.".into()),
         ),
-        (&["gates"], Some(format!("Its gates are {}.", super::plan::gates(&census).join(", ")))),
-        (&["services", "room"], census.fleet.cluster.as_ref().map(|_| "Every service can move.".into())),
+        (&["gates"], Some(format!("Its gates are {}.", gates::names(&preview.seen).join(", ")))),
+        (&["services", "room"], cx.fleet.cluster.as_ref().map(|_| "Every service can move.".into())),
     ];
     for (checks, what) in passes {
         if let Some(what) = what.filter(|_| found.iter().all(|finding| !checks.contains(&finding.check))) {
@@ -211,9 +202,13 @@ async fn plan_for_all(engine: &Engine, group: Group) -> Result<Vec<Finding>> {
 
 impl Show for Report {
     fn show(&self, page: &mut Page) {
-        let groups = self.groups.iter().map(|it| (&it.group, &it.findings));
-        for (name, findings) in [(&self.region, &self.account)].into_iter().chain(groups) {
-            page.row(style(printable(name)).bold());
+        let groups = self.groups.iter().map(|it| (&it.group, it.phase, &it.findings));
+        for (name, phase, findings) in [(&self.region, None, &self.account)].into_iter().chain(groups) {
+            page.row(format_args!(
+                "{}  {}",
+                style(printable(name)).bold(),
+                phase.map(badge).unwrap_or_default()
+            ));
             findings.iter().for_each(|finding| finding.show(page));
             page.gap();
         }

@@ -1,7 +1,6 @@
 //! `changeover status`: a summary above a tree of instances and tasks.
 
 mod overview;
-mod phase;
 mod snapshot;
 mod tasks;
 mod view;
@@ -13,13 +12,12 @@ use changeover_engine::{Engine, Error};
 use console::style;
 
 use self::overview::Overview;
-pub use self::phase::Phase;
 use self::snapshot::Snapshot;
-pub use self::snapshot::{link, unpassed_gate};
+pub use self::snapshot::link;
 use self::tasks::TaskCache;
-use super::follow::until_interrupted;
-use super::names;
-use crate::screen::{Format, Journal, Live, Page, Show, say};
+use super::exit::until_interrupted;
+use crate::screen::{ChangeLog, Format, Live, Page, Show, say};
+use crate::steering::names;
 
 /// How many instances' tasks are read for one report. Each costs a call, and ECS allows twenty a second.
 const MOST_INSPECTED: usize = 60;
@@ -42,10 +40,10 @@ pub struct Args {
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
     let live = Live::if_possible().filter(|_| !args.format.json);
     match (&args.group, args.watch, live) {
-        (None, false, _) => args.format.print(&Overview::take(engine).await?)?,
+        (None, false, _) => args.format.print(&Overview::read(engine).await?)?,
         (Some(group), false, _) => {
             args.format
-                .print(&Snapshot::take(engine, group, &mut TaskCache::default(), MOST_INSPECTED).await?)?;
+                .print(&Snapshot::read(engine, group, &mut TaskCache::default(), MOST_INSPECTED).await?)?;
         }
         (None, true, live) => return until_interrupted(watch_all(engine, args.format, live), FAREWELL).await,
         (Some(group), true, None) => {
@@ -64,28 +62,31 @@ pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A watcher shares the account's rate limits with the rollout, so it looks at a large group less often.
+/// A watcher shares the account's rate limits with the rollout, so it reads a large group less often.
 fn pause_after(snapshot: &Snapshot) -> Duration {
     REFRESH + Duration::from_secs(snapshot.instances.len() as u64 / 100)
 }
 
-/// Once a look has worked, a call that fails for a moment is no reason to stop.
-fn passing<T>(looked: Result<T, Error>, has_worked: bool) -> Result<Result<T, Error>, Error> {
-    match looked {
+/// Once a read has worked, a call that fails for a moment is no reason to stop.
+fn unless_lasting<T>(read: Result<T, Error>, has_worked: bool) -> Result<Result<T, Error>, Error> {
+    match read {
         Err(error) if !has_worked || !error.is_transient() => Err(error),
         other => Ok(other),
     }
 }
 
 async fn log(engine: &Engine, group: &str, format: Format) -> anyhow::Result<ExitCode> {
-    let (mut journal, mut pause) = (Journal::default(), None);
+    let (mut changes, mut pause) = (ChangeLog::default(), None);
     loop {
-        match passing(Snapshot::take(engine, group, &mut TaskCache::default(), 0).await, pause.is_some())? {
+        match unless_lasting(
+            Snapshot::read(engine, group, &mut TaskCache::default(), 0).await,
+            pause.is_some(),
+        )? {
             Ok(snapshot) => {
-                let line = format!("{}: {}", snapshot.phase.words(), snapshot.sentence);
+                let line = format!("{}: {}", snapshot.phase, snapshot.sentence);
                 if !format.json {
-                    journal.note(snapshot.now, &line)?;
-                } else if journal.is_news(&line) {
+                    changes.note(snapshot.now, &line)?;
+                } else if changes.is_news(&line) {
                     say(&serde_json::to_string(&snapshot)?)?;
                 }
                 pause = Some(pause_after(&snapshot));
@@ -97,14 +98,14 @@ async fn log(engine: &Engine, group: &str, format: Format) -> anyhow::Result<Exi
 }
 
 async fn watch_all(engine: &Engine, format: Format, mut live: Option<Live>) -> anyhow::Result<ExitCode> {
-    let (mut journal, mut has_worked) = (Journal::default(), false);
+    let (mut changes, mut has_worked) = (ChangeLog::default(), false);
     loop {
-        if let Ok(overview) = passing(Overview::take(engine).await, has_worked)? {
+        if let Ok(overview) = unless_lasting(Overview::read(engine).await, has_worked)? {
             let (mut page, json) = (Page::for_stdout(), serde_json::to_string(&overview)?);
             overview.show(&mut page);
             match &mut live {
                 Some(live) => live.draw(page)?,
-                None if !journal.is_news(&json) => {}
+                None if !changes.is_news(&json) => {}
                 None if format.json => say(&json)?,
                 None => page.print()?,
             }
@@ -128,10 +129,10 @@ impl<'a> Watcher<'a> {
         Watcher { group, live, hint, tasks: TaskCache::default(), last: None }
     }
 
-    /// Looks and draws. Returns how long to leave before the next time.
+    /// Reads and draws. Returns how long to leave before the next time.
     pub async fn draw(&mut self, engine: &Engine) -> anyhow::Result<Duration> {
-        let looked = Snapshot::take(engine, self.group, &mut self.tasks, self.live.rows()).await;
-        let footer = match passing(looked, self.last.is_some())? {
+        let read = Snapshot::read(engine, self.group, &mut self.tasks, self.live.rows()).await;
+        let footer = match unless_lasting(read, self.last.is_some())? {
             Ok(snapshot) => {
                 self.last = Some(snapshot);
                 style(self.hint.to_owned()).dim()

@@ -1,16 +1,13 @@
 //! Every group of the region, a line each.
 
-use std::collections::BTreeMap;
-
-use changeover_core::rollout::Rollout;
-use changeover_engine::aws::groups::Group;
-use changeover_engine::{Engine, Result};
+use changeover_core::group::Lifecycle;
+use changeover_core::status::Phase;
+use changeover_engine::status::Subject;
+use changeover_engine::{Engine, Error, Result, members};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::Phase;
-use crate::screen::{Page, Show, printable};
-use crate::survey::obstacles::is_managed;
+use crate::screen::{Page, Show, badge, printable};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -29,41 +26,37 @@ struct Line {
 }
 
 impl Overview {
-    pub async fn take(engine: &Engine) -> Result<Overview> {
-        let records = engine.load_all::<Rollout>("").await?.into_iter();
-        let latest: BTreeMap<String, Rollout> =
-            records.filter_map(|slot| Some((slot.name, slot.value?))).collect();
-        let groups = engine.groups().await?;
-        let lines = groups.iter().map(|group| Box::pin(line(engine, group, latest.get(&group.name))));
+    pub async fn read(engine: &Engine) -> Result<Overview> {
+        let (mut seen, mut latest) = (engine.store.get_all("").await?, engine.store.get_all("").await?);
+        let lines = engine.aws.groups().await?.into_iter().map(|group| {
+            let (last_seen, latest) = (seen.remove(&group.name), latest.remove(&group.name));
+            Box::pin(line(engine, Subject { group, last_seen, latest }))
+        });
         let mut groups: Vec<Line> = stream::iter(lines).buffered(4).collect().await;
         groups.sort_by_key(|line| (line.phase == Phase::Unmanaged, line.group.clone()));
         Ok(Overview { groups })
     }
 }
 
-async fn line(engine: &Engine, group: &Group, latest: Option<&Rollout>) -> Line {
-    let active = latest.filter(|latest| latest.is_active());
+async fn line(engine: &Engine, subject: Subject) -> Line {
+    let (group, active) = (&subject.group, subject.active());
     let line = Line {
         group: group.name.clone(),
         phase: Phase::Unmanaged,
-        instances: group.members.iter().filter(|member| !member.is_gone()).count(),
+        instances: group.members.iter().filter(|member| member.lifecycle != Lifecycle::Gone).count(),
         outdated: None,
         sentence: active.map(|active| active.status.clone()),
     };
-    if !is_managed(group) && active.is_none() {
+    if !group.policy().is_managed() && active.is_none() {
         return line;
     }
-    let judged: Result<_> = async {
-        let target = engine.target(group).await?;
-        let outdated = engine.outdated(group, &target).await?.len();
-        Ok((latest.is_some_and(|latest| latest.target.as_ref() == Some(&target)), outdated))
-    }
-    .await;
-    match judged {
-        Ok((on_target, count)) => {
-            Line { phase: Phase::of_group(latest, on_target, count), outdated: Some(count), ..line }
-        }
-        Err(error) => Line { phase: Phase::Blocked, sentence: Some(error.to_string()), ..line },
+    let read = async {
+        let status = subject.status(engine).await?;
+        Result::Ok((status.phase, members::count_outdated(&engine.aws, group, &status.target).await?))
+    };
+    match read.await {
+        Ok((phase, outdated)) => Line { phase, outdated: Some(outdated), ..line },
+        Err(error) => Line { phase: Phase::Blocked, sentence: Some(Error::to_string(&error)), ..line },
     }
 }
 
@@ -75,7 +68,7 @@ impl Show for Overview {
         let row = |line: &Line| {
             vec![
                 printable(&line.group),
-                line.phase.badge(),
+                badge(line.phase),
                 line.instances.to_string(),
                 line.outdated.map(|count| count.to_string()).unwrap_or_default(),
                 printable(line.sentence.as_deref().unwrap_or_default()),

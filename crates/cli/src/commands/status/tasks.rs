@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use changeover_core::cluster::{Host, Stage, Task};
 use changeover_core::time::{passed, seconds};
-use changeover_engine::aws::ecs::TasksOf;
+use changeover_engine::aws::tasks::TasksOf;
 use changeover_engine::{Engine, Result};
 use jiff::Timestamp;
 
@@ -27,7 +27,7 @@ impl TaskCache {
         });
         let unread: Vec<&&Host> = hosts.iter().filter(|host| !self.0.contains_key(&host.arn)).collect();
         let busy = unread.iter().filter(|host| host.counted_tasks > 0).map(|host| TasksOf::Host(&host.arn));
-        let found = engine.running_tasks(cluster, busy).await?;
+        let found = engine.aws.running_tasks(cluster, busy).await?;
         for host in unread {
             let tasks = found.iter().filter(|it| it.task.host == host.arn).map(|it| it.task.clone());
             self.0.insert(host.arn.clone(), (now, tasks.collect()));

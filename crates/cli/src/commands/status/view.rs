@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use changeover_core::cluster::{Stage, Task};
+use changeover_core::rollout::Reason;
+use changeover_core::text::counted;
 use console::{Style, style};
 use jiff::SignedDuration;
 
 use super::snapshot::{Instance, Run, Snapshot};
-use crate::screen::{Page, Show, brief, counted, printable, roughly};
+use crate::screen::{Page, Show, badge, brief, printable, roughly};
 
 const BAR: u32 = 30;
 const TASKS_LISTED: usize = 3;
@@ -21,7 +23,7 @@ impl Show for Snapshot {
 impl Snapshot {
     /// With `rows`, the instances that are changing are kept and the others only counted.
     pub fn show_within(&self, page: &mut Page, rows: Option<usize>) {
-        page.row(format_args!("{}  {}", style(printable(&self.group)).bold(), self.phase.badge()));
+        page.row(format_args!("{}  {}", style(printable(&self.group)).bold(), badge(self.phase)));
         let active = self.rollout.as_ref().filter(|run| run.ended.is_none());
         if let Some(run) = active {
             self.show_progress(run, page);
@@ -66,7 +68,7 @@ impl Snapshot {
         let colour =
             if self.serving >= self.floor { Style::new().green() } else { Style::new().red().bold() };
         let serving = colour.apply_to(format!("{} serving", self.serving));
-        let surge = if self.surge > 0 { format!(" + {} surge", self.surge) } else { String::new() };
+        let surge = if self.surge.0 > 0 { format!(" + {} surge", self.surge) } else { String::new() };
         let (label, floor, desired) = (Page::label("Capacity"), self.floor, self.sizes.desired);
         page.row(format_args!("{label}{serving}, floor {floor}, desired {desired}{surge}"));
     }
@@ -76,7 +78,7 @@ impl Snapshot {
         match run.ended {
             None => page.field("Started", &format!("{} ago by {}", ago(run.started), run.by)),
             Some(ended) => {
-                let (outcome, took) = (run.phase.words(), brief(ended.duration_since(run.started)));
+                let (outcome, took) = (run.phase, brief(ended.duration_since(run.started)));
                 page.field(
                     "Last",
                     &format!("{outcome} {} ago, after {took}; started by {}", ago(ended), run.by),
@@ -93,8 +95,8 @@ impl Snapshot {
     }
 
     fn show_tree(&self, page: &mut Page, rows: usize) {
-        let mut branches: BTreeMap<(bool, &str), Branch> = BTreeMap::new();
-        branches.entry((false, &self.target)).or_default();
+        let mut branches: BTreeMap<(bool, &str, Option<Reason>), Branch> = BTreeMap::new();
+        branches.entry((false, &self.target, None)).or_default();
         for instance in &self.instances {
             branches.entry(self.branch_of(instance)).or_default();
         }
@@ -120,16 +122,21 @@ impl Snapshot {
                 false => *branch.left_out.entry(instance.state).or_default() += 1,
             }
         }
-        for ((old, source), mut branch) in branches {
+        for ((old, source, reason), mut branch) in branches {
             let age = if old { style("old").yellow() } else { style("new").green() };
-            page.row(format_args!("{}  {}", age.bold(), printable(source)));
+            let reason = reason.map(|reason| format!("({reason})")).unwrap_or_default();
+            page.row(format_args!("{}  {} {reason}", age.bold(), printable(source)));
             branch.shown.sort_by_key(|&(it, _)| (it.launched.is_none(), it.launched, &it.id));
             self.show_branch(&branch, page);
         }
     }
 
-    fn branch_of<'a>(&'a self, instance: &'a Instance) -> (bool, &'a str) {
-        if instance.current { (false, &self.target) } else { (true, &instance.launched_from) }
+    fn branch_of<'a>(&'a self, instance: &'a Instance) -> (bool, &'a str, Option<Reason>) {
+        (
+            !instance.current,
+            if instance.current { &self.target } else { &instance.launched_from },
+            instance.reason,
+        )
     }
 
     fn show_branch(&self, branch: &Branch, page: &mut Page) {

@@ -2,22 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::fleet::{InstanceId, Phase};
+use changeover_core::balancer;
+use changeover_core::cluster::Resources;
+use changeover_core::group::Lifecycle;
+use changeover_core::hook::{HOOK, MANAGED_DRAINING_HOOK};
+use changeover_core::instance::InstanceId;
 use changeover_core::policy::PREFIX;
-use changeover_engine::HOOK;
 use changeover_sim::scenario::{
     Balancer, Group, HealthCheck, Hook, HookResult, Period, StartingInstance, Transition, WarmPool,
 };
 use serde::de::DeserializeOwned;
 
-use super::cluster::{Cluster, Host, Resources};
-use super::{Script, Survey, Trial, commonest, period};
+use super::cluster::{Cluster, Host};
+use super::{RealGroup, Script, Variation, commonest, period};
 
 /// What a target group has unless its owner changes it.
 pub(super) const USUAL_DEREGISTRATION: Period = Period::seconds(300);
 const USUAL_BOOT: Period = Period::seconds(120);
 const HOOK_ANSWERS: Period = Period::seconds(30);
-const MANAGED_DRAINING_HOOK: &str = "ecs-managed-draining-termination-hook";
 const MOST_ZONES: usize = 6;
 const MOST_WEIGHTS: usize = 4;
 
@@ -27,45 +29,40 @@ fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
 }
 
 impl Script {
-    pub(super) fn add_group(&mut self, survey: &Survey, trial: &Trial, is_new_image: bool) {
-        let (real, described) = (&survey.group, &survey.group.described);
-        let mut group = Group::new(&real.name, real.sizes.desired);
-        (group.min, group.max) = (Some(real.sizes.min), Some(real.sizes.max));
-        group.boot = trial.boot.unwrap_or_else(|| self.boot(survey));
-        group.suspended = real.suspended.iter().filter_map(|process| word(process)).collect();
+    pub(super) fn add_group(&mut self, real: &RealGroup, variation: &Variation, is_new_image: bool) {
+        let (sizes, details) = (real.group.sizes, &real.details);
+        let mut group = Group::new(&real.group.name, sizes.desired.0);
+        (group.min, group.max) = (Some(sizes.min.0), Some(sizes.max.0));
+        group.boot = variation.boot.unwrap_or_else(|| self.boot(real));
+        group.suspended = real.group.suspended.iter().filter_map(|process| word(process)).collect();
         group.termination_policy =
-            described.termination_policies().iter().find_map(|policy| word(policy)).unwrap_or_default();
-        if described.health_check_type().is_some_and(|kinds| kinds.contains("ELB")) {
+            details.termination_policies.iter().find_map(|it| word(it)).unwrap_or_default();
+        if details.has_elb_health_check {
             group.health_check = HealthCheck::Elb;
         }
-        group.grace =
-            Period::seconds(described.health_check_grace_period().unwrap_or(0).unsigned_abs().into());
-        group.warm_pool = described.warm_pool_configuration().map(|pool| WarmPool {
-            size: described.warm_pool_size().unwrap_or(0).unsigned_abs(),
-            reuse: pool.instance_reuse_policy().and_then(|policy| policy.reuse_on_scale_in()) == Some(true),
-        });
-        self.add_balancer(survey, &mut group);
-        self.add_weights(survey, &mut group);
-        self.add_hooks(survey, &mut group);
-        group.capacity_provider = real.tags.contains_key("AmazonECSManaged")
-            && survey.cluster.is_some()
-            && group.weights.is_empty();
+        group.grace = period(details.grace_period);
+        group.warm_pool = details.warm_pool.map(|(size, reuse)| WarmPool { size, reuse });
+        self.add_balancer(real, &mut group);
+        self.add_weights(real, &mut group);
+        self.add_hooks(real, &mut group);
+        group.capacity_provider =
+            real.group.has_capacity_provider() && real.cluster.is_some() && group.weights.is_empty();
         if group.capacity_provider {
             self.assume(
                 "The capacity provider has a target of 100%, termination protection and managed draining.",
             );
         }
-        self.add_instances(survey, &mut group, is_new_image);
+        self.add_instances(real, &mut group, is_new_image);
         self.scenario.groups.push(group);
     }
 
-    fn boot(&mut self, survey: &Survey) -> Period {
+    fn boot(&mut self, real: &RealGroup) -> Period {
         // A rollout times an instance until it counts as serving, which is after its warm-up.
-        let timed = survey.last.as_ref().ok().and_then(Option::as_ref).and_then(|last| {
-            let boot = last.shortest_boot? - survey.group.policy_with(&last.request.overrides).warmup;
+        let timed = real.last.as_ref().ok().and_then(Option::as_ref).and_then(|last| {
+            let boot = last.shortest_boot? - real.group.policy_with(&last.request.overrides).warmup;
             boot.is_positive().then(|| period(boot))
         });
-        let source = match (timed, &survey.last) {
+        let source = match (timed, &real.last) {
             (Some(_), _) => "like the quickest of the last rollout".to_owned(),
             (None, Ok(_)) => "which is a guess, since no rollout has timed one".to_owned(),
             (None, Err(error)) => {
@@ -77,14 +74,13 @@ impl Script {
         boot
     }
 
-    fn add_balancer(&mut self, survey: &Survey, group: &mut Group) {
-        let described = &survey.group.described;
-        group.balancer = match (described.target_group_arns(), described.load_balancer_names()) {
-            ([], []) => return,
-            ([], _) => Some(Balancer::Classic),
-            _ => Some(Balancer::TargetGroup),
+    fn add_balancer(&mut self, real: &RealGroup, group: &mut Group) {
+        group.balancer = match real.group.balancers.first() {
+            None => return,
+            Some(balancer::Balancer::Classic(_)) => Some(Balancer::Classic),
+            Some(balancer::Balancer::TargetGroup(_)) => Some(Balancer::TargetGroup),
         };
-        group.deregistration = survey.deregistration.as_ref().map_or_else(
+        group.deregistration = real.deregistration.as_ref().map_or_else(
             |error| {
                 self.assume(format!(
                     "Deregistration takes {USUAL_DEREGISTRATION}, since the load balancer's delay cannot be read ({error})."
@@ -95,10 +91,10 @@ impl Script {
         );
     }
 
-    fn add_weights(&mut self, survey: &Survey, group: &mut Group) {
+    fn add_weights(&mut self, real: &RealGroup, group: &mut Group) {
         let launched =
-            survey.target.overrides.iter().flatten().filter_map(|line| line.weight.as_ref()?.parse().ok());
-        for weight in survey.instances.iter().map(|instance| instance.member.weight).chain(launched) {
+            real.target.overrides.iter().flatten().filter_map(|line| line.weight.as_ref()?.parse().ok());
+        for weight in real.instances.iter().map(|instance| instance.member.weight.0).chain(launched) {
             if !group.weights.contains(&weight) {
                 group.weights.push(weight);
             }
@@ -114,10 +110,9 @@ impl Script {
         }
     }
 
-    fn add_hooks(&mut self, survey: &Survey, group: &mut Group) {
-        let known = [Some(HOOK), Some(MANAGED_DRAINING_HOOK), survey.policy.hook.as_deref()];
-        let others: Vec<_> =
-            survey.hooks.iter().filter(|name| !known.contains(&Some(name.as_str()))).collect();
+    fn add_hooks(&mut self, real: &RealGroup, group: &mut Group) {
+        let known = [Some(HOOK), Some(MANAGED_DRAINING_HOOK), real.policy.hook.as_deref()];
+        let others: Vec<_> = real.hooks.iter().filter(|name| !known.contains(&Some(name.as_str()))).collect();
         group.hooks.extend(others.iter().map(|name| Hook {
             name: name.to_string(),
             on: Transition::Terminate,
@@ -130,23 +125,22 @@ impl Script {
         });
     }
 
-    fn add_instances(&mut self, survey: &Survey, group: &mut Group, is_new_image: bool) {
-        let members = || survey.instances.iter().map(|instance| &instance.member);
-        let zones: BTreeSet<&String> =
-            survey.group.described.availability_zones().iter().chain(members().map(|it| &it.zone)).collect();
+    fn add_instances(&mut self, real: &RealGroup, group: &mut Group, is_new_image: bool) {
+        let members = || real.instances.iter().map(|instance| &instance.member);
+        let zones: BTreeSet<&String> = real.group.zones.iter().chain(members().map(|it| &it.zone)).collect();
         group.zones = zones.len().min(MOST_ZONES) as u32;
         if zones.len() > MOST_ZONES {
             self.assume(format!("The group's {} zones are folded into {MOST_ZONES}.", zones.len()));
         }
-        for instance in &survey.instances {
+        for instance in &real.instances {
             let member = &instance.member;
             let zone = zones.iter().position(|zone| **zone == member.zone).unwrap_or(0) % MOST_ZONES;
             let layout = StartingInstance {
                 zone: Some(zone as u32 + 1),
-                weight: group.weights.iter().copied().min_by_key(|weight| weight.abs_diff(member.weight)),
+                weight: group.weights.iter().copied().min_by_key(|weight| weight.abs_diff(member.weight.0)),
                 outdated: instance.outdated && !is_new_image,
                 protected: member.protected && !group.capacity_provider,
-                standby: member.phase == Phase::Standby,
+                standby: member.lifecycle == Lifecycle::Standby,
                 tags: instance
                     .order
                     .iter()
@@ -154,31 +148,32 @@ impl Script {
                     .collect(),
                 ..StartingInstance::default()
             };
-            self.enlist(group, layout, &member.id);
+            self.add_instance(group, layout, &member.id);
         }
         let is_ready = |id: &InstanceId| {
-            survey.cluster.as_ref().is_none_or(|it| it.hosts.get(id).is_some_and(|host| host.active))
+            real.cluster.as_ref().is_none_or(|it| it.hosts.get(id).is_some_and(|host| host.active))
         };
-        let unready = members().filter(|it| it.phase == Phase::Launching || !it.healthy || !is_ready(&it.id));
+        let unready =
+            members().filter(|it| it.lifecycle == Lifecycle::Pending || !it.healthy || !is_ready(&it.id));
         let unready: Vec<&str> = unready.map(|member| member.id.0.as_str()).collect();
         self.assume_of(&unready, |ids| {
             format!("Instances that are not serving now ({ids}) start out healthy.")
         });
-        if survey.last.as_ref().is_ok_and(|last| last.as_ref().is_some_and(|last| last.is_active())) {
+        if real.last.as_ref().is_ok_and(|last| last.as_ref().is_some_and(|last| last.is_active())) {
             self.assume("The rollout that is in progress stops here, and the group keeps its present sizes.");
         }
     }
 
-    fn enlist(&mut self, group: &mut Group, layout: StartingInstance, id: &InstanceId) {
+    fn add_instance(&mut self, group: &mut Group, layout: StartingInstance, id: &InstanceId) {
         group.instances.push(layout);
         self.real_ids.insert(format!("{}/{}", group.name, group.instances.len()), id.clone());
     }
 
     /// Sizes the group's instances, and adds the hosts to which their tasks could also move.
-    pub(super) fn add_hosts(&mut self, survey: &Survey, cluster: &Cluster) {
-        let own: BTreeSet<&InstanceId> = survey.group.members.iter().map(|member| &member.id).collect();
+    pub(super) fn add_hosts(&mut self, real: &RealGroup, cluster: &Cluster) {
+        let own: BTreeSet<&InstanceId> = real.group.members.iter().map(|member| &member.id).collect();
         let hosts: Vec<&Host> = own.iter().filter_map(|id| cluster.hosts.get(id)).collect();
-        let (kind, resources) = self.new_host(survey, cluster, &hosts);
+        let (kind, resources) = self.new_host(real, cluster, &hosts);
         let trunked = hosts.iter().any(|host| host.trunked);
         equip(&mut self.scenario.groups[0], cluster, &kind, resources, trunked);
 
@@ -194,17 +189,17 @@ impl Script {
         }
         for (index, ((kind, trunked, resources), ids)) in others.into_iter().enumerate() {
             let mut group =
-                Group::new(format!("beside-{:.200}-{}", survey.group.name, index + 1), ids.len() as u32);
+                Group::new(format!("beside-{:.200}-{}", real.group.name, index + 1), ids.len() as u32);
             equip(&mut group, cluster, kind, resources, trunked);
-            ids.into_iter().for_each(|id| self.enlist(&mut group, StartingInstance::default(), id));
+            ids.into_iter().for_each(|id| self.add_instance(&mut group, StartingInstance::default(), id));
             self.scenario.groups.push(group);
         }
     }
 
     /// The type of a new instance, and what it offers to tasks.
-    fn new_host(&mut self, survey: &Survey, cluster: &Cluster, own: &[&Host]) -> (String, Resources) {
+    fn new_host(&mut self, real: &RealGroup, cluster: &Cluster, own: &[&Host]) -> (String, Resources) {
         let shape = |host: &&Host| (host.instance_type.clone(), host.registered);
-        let is_new_type = |host: &&Host| Some(&host.instance_type) == survey.new_type.as_ref();
+        let is_new_type = |host: &&Host| Some(&host.instance_type) == real.new_type.as_ref();
         let alike = commonest(own.iter().copied().filter(is_new_type).map(|host| shape(&host)))
             .or_else(|| commonest(cluster.hosts.values().filter(is_new_type).map(|host| shape(&host))));
         if let Some(known) = alike {
@@ -212,7 +207,7 @@ impl Script {
         }
         let usual = Group::new("", 0);
         let usual = Resources { cpu: usual.cpu, memory: usual.memory, gpus: 0 };
-        let (basis, (kind, resources)) = match survey.new_type.clone().zip(survey.new_resources) {
+        let (basis, (kind, resources)) = match real.new_type.clone().zip(real.new_resources) {
             Some(described) => ("by EC2's figures for its type", described),
             None => match commonest(own.iter().map(shape)) {
                 Some(present) => ("like most of the present ones", present),

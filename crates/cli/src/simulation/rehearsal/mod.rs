@@ -1,29 +1,20 @@
 //! A real group's next rollout, played in the simulator.
 //!
-//! [`Survey`] reads the account, [`Script`] turns that into a scenario, and [`Rehearsal`] plays it.
+//! [`RealGroup`] reads the account, [`Script`] turns that into a scenario, and [`Rehearsal`] plays it.
 //! A script is built from chosen names and numbers alone, so no secret of the account can reach it.
 
 mod cluster;
 mod groups;
 mod play;
+mod real;
 mod script;
 mod settings;
-mod survey;
 mod verdict;
 mod workload;
 
 pub use self::play::Rehearsal;
-pub use self::script::{Script, Trial};
-pub use self::survey::Survey;
-
-/// A few of `names`, for a sentence that must stay short in a cluster of hundreds.
-fn some_of<T: AsRef<str>>(names: &[T]) -> String {
-    let shown = names.iter().take(4).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    match names.len() {
-        ..=4 => shown,
-        all => format!("{shown} and {} more", all - 4),
-    }
-}
+pub use self::real::RealGroup;
+pub use self::script::{Script, Variation};
 
 fn commonest<T: Ord>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut counts = std::collections::BTreeMap::new();

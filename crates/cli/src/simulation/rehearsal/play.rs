@@ -38,7 +38,7 @@ impl Rehearsal {
         let mut simulation = simulation::start(&script.scenario, Options::default())
             .context("the simulator cannot hold this fleet")?;
         let mut recording = Recording::new(&script.scenario);
-        let (patience, mut last_change) = (patience(&script), Moment(0));
+        let (longest_wait, mut last_change) = (longest_wait(&script), Moment(0));
         let mut timeline = Vec::new();
         while !simulation.is_over() {
             let entries = recording.advance(&mut simulation);
@@ -46,7 +46,7 @@ impl Rehearsal {
                 last_change = simulation.now();
             }
             timeline.extend(entries);
-            if simulation.now().since(last_change) > patience {
+            if simulation.now().since(last_change) > longest_wait {
                 script.scenario.until = Period::seconds(simulation.now().0 / SECOND);
                 break;
             }
@@ -69,7 +69,7 @@ impl Rehearsal {
 
 /// How long a fleet may stand still, in milliseconds, before it is taken to wait for a person or for
 /// work whose end nobody knows. It outlasts every wait that the settings ask for.
-fn patience(script: &Script) -> u64 {
+fn longest_wait(script: &Script) -> u64 {
     let group = &script.scenario.groups[0];
     let policy = Policy::read(group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())));
     let standalone = match policy.standalone_tasks {

@@ -1,20 +1,21 @@
-//! The scenario that stands for a surveyed group, and what had to be assumed to write it.
+//! The scenario that stands for a real group, and what had to be assumed to write it.
 
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
-use changeover_core::fleet::InstanceId;
+use changeover_core::instance::InstanceId;
 use changeover_core::rollout::MOST_INSTANCES;
+use changeover_core::text::some_of;
 use changeover_sim::Scenario;
 use changeover_sim::scenario::{Action, Event, Flaw, Period};
 
-use super::{Survey, some_of};
+use super::RealGroup;
 
 /// Leaves changeover time to take note of the group as it stands.
 const BEGINS: Period = Period::seconds(60);
 
 /// What the operator wants to try.
-pub struct Trial {
+pub struct Variation {
     pub all: bool,
     pub flaw: Option<Flaw>,
     pub boot: Option<Period>,
@@ -32,18 +33,18 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn write(survey: &Survey, trial: &Trial) -> anyhow::Result<Script> {
-        let (name, all) = (&survey.group.name, survey.instances.len());
+    pub fn write(real: &RealGroup, variation: &Variation) -> anyhow::Result<Script> {
+        let (name, all) = (&real.group.name, real.instances.len());
         ensure!(all > 0, "{name} has no instances, so there is nothing to rehearse");
         ensure!(
             all <= MOST_INSTANCES,
             "{name} has {all} instances, and a rollout takes at most {MOST_INSTANCES}"
         );
-        let outdated = survey.instances.iter().filter(|instance| instance.outdated).count();
-        let is_new_image = trial.all || trial.flaw.is_some() || outdated == 0;
-        let subject = match &trial.flaw {
+        let outdated = real.instances.iter().filter(|instance| instance.outdated).count();
+        let is_new_image = variation.all || variation.flaw.is_some() || outdated == 0;
+        let subject = match &variation.flaw {
             Some(flaw) => format!("A new image with the flaw {flaw} is tried on {name}."),
-            None if trial.all => format!("Every instance of {name} is replaced, {all} in all."),
+            None if variation.all => format!("Every instance of {name} is replaced, {all} in all."),
             None if is_new_image => {
                 format!("{name} has no outdated instance, so a new image replaces all {all}.")
             }
@@ -55,16 +56,16 @@ impl Script {
             assumptions: Vec::new(),
             real_ids: BTreeMap::new(),
         };
-        script.scenario.seed = trial.seed.unwrap_or(script.scenario.seed);
-        script.add_group(survey, trial, is_new_image);
-        script.add_settings(survey, is_new_image);
-        if let Some(cluster) = &survey.cluster {
-            script.add_hosts(survey, cluster);
-            script.add_workload(survey, cluster);
+        script.scenario.seed = variation.seed.unwrap_or(script.scenario.seed);
+        script.add_group(real, variation, is_new_image);
+        script.add_settings(real, is_new_image);
+        if let Some(cluster) = &real.cluster {
+            script.add_hosts(real, cluster);
+            script.add_workload(real, cluster);
         }
-        trial.flaw.iter().try_for_each(|flaw| script.check_flaw(flaw))?;
+        variation.flaw.iter().try_for_each(|flaw| script.check_flaw(flaw))?;
         let action = match is_new_image {
-            true => Action::UpdateLaunch { group: name.clone(), flaw: trial.flaw.clone(), launch: None },
+            true => Action::UpdateLaunch { group: name.clone(), flaw: variation.flaw.clone(), launch: None },
             false => Action::StartExecution { group: name.clone(), input: None },
         };
         script.scenario.events.push(Event { at: BEGINS, action });
@@ -78,7 +79,7 @@ impl Script {
     /// States an assumption about `names`, unless there are none.
     pub(super) fn assume_of<T: AsRef<str>>(&mut self, names: &[T], sentence: impl FnOnce(String) -> String) {
         if !names.is_empty() {
-            self.assume(sentence(some_of(names)));
+            self.assume(sentence(some_of(names.iter().map(AsRef::as_ref), 4)));
         }
     }
 

@@ -6,14 +6,14 @@ use changeover_core::policy::{self, OnFailure, PREFIX, SETTINGS};
 use changeover_core::time::show;
 use changeover_sim::scenario::{self, Alarm, AlarmState};
 
-use super::{Script, Survey};
+use super::{RealGroup, Script};
 
 impl Script {
-    pub(super) fn add_settings(&mut self, survey: &Survey, is_new_image: bool) {
-        let policy = &survey.policy;
-        let tags = || survey.group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    pub(super) fn add_settings(&mut self, real: &RealGroup, is_new_image: bool) {
+        let policy = &real.policy;
+        let tags = || real.group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let given = SETTINGS.iter().filter_map(|setting| {
-            let flag = survey.overrides.get(setting.name).map(String::as_str);
+            let flag = real.overrides.get(setting.name).map(String::as_str);
             Some((setting.name, flag.or(policy::tag(tags(), setting.name))?.to_owned()))
         });
         let mut settings: BTreeMap<&str, String> = given.collect();
@@ -23,9 +23,9 @@ impl Script {
 
         if let Some(window) = &policy.window {
             settings.remove("window");
-            let opens = window.opens_at(survey.now);
+            let opens = window.opens_at(real.now);
             let state =
-                if opens > survey.now { format!("opens at {}", show(opens)) } else { "is open now".into() };
+                if opens > real.now { format!("opens at {}", show(opens)) } else { "is open now".into() };
             self.assume(format!("The window stays open throughout. The real one {state}."));
         }
         if policy.approval {
@@ -51,12 +51,12 @@ impl Script {
         let group = &mut self.scenario.groups[0];
         (group.port, group.signals) = (port, policy.check_signal);
         group.tags = settings.into_iter().map(|(name, value)| (format!("{PREFIX}{name}"), value)).collect();
-        self.add_scripts(survey);
-        self.add_alarms(survey);
+        self.add_scripts(real);
+        self.add_alarms(real);
     }
 
-    fn add_scripts(&mut self, survey: &Survey) {
-        let policy = &survey.policy;
+    fn add_scripts(&mut self, real: &RealGroup) {
+        let policy = &real.policy;
         let documents: BTreeSet<&String> =
             policy.check_document.iter().chain(&policy.drain_document).collect();
         self.scenario.documents = documents.into_iter().map(scenario::Script::new).collect();
@@ -69,10 +69,10 @@ impl Script {
         });
     }
 
-    fn add_alarms(&mut self, survey: &Survey) {
-        let names: BTreeSet<&String> = survey.policy.alarms.iter().collect();
+    fn add_alarms(&mut self, real: &RealGroup) {
+        let names: BTreeSet<&String> = real.policy.alarms.iter().collect();
         for name in &names {
-            let state = match survey.troubled_alarms.iter().find(|alarm| alarm.name == **name) {
+            let state = match real.alarms_not_ok.iter().find(|alarm| alarm.name == **name) {
                 None => AlarmState::Ok,
                 Some(alarm) if alarm.exists => AlarmState::Alarm,
                 Some(_) => continue,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use changeover_core::capacity::Units;
 use changeover_core::policy::{Policy, show_duration};
 use changeover_core::time::seconds;
 use changeover_sim::timeline::Event;
@@ -91,7 +92,7 @@ impl Rehearsal {
             terminated: number(&figures["terminated"]),
             peak_instances: number(&figures["peak_instances"]),
             desired: group.desired,
-            floor: Policy::read(tags).budgets(group.desired).floor,
+            floor: Policy::read(tags).budgets(Units(group.desired)).floor.0,
             lowest_serving: number(&figures["lowest_serving_units"]),
             tasks_moved: services.values().map(|service| service.moves).sum(),
             tasks_stopped: number(&result["tasks"]["stopped"]),

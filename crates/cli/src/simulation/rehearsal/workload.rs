@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{CORDON, Port};
+use changeover_core::cluster::{CORDON, Port, Resources, TaskDefinition};
 use changeover_core::policy::PREFIX;
 use changeover_core::time::seconds;
 use changeover_sim::scenario::{self, Period, Placement, Runs, StartingInstance};
 use jiff::SignedDuration;
 
-use super::cluster::{Cluster, Host, Kind, Resources, Service};
+use super::cluster::{Cluster, Host, Service};
 use super::groups::USUAL_DEREGISTRATION;
-use super::{Script, Survey, period};
+use super::{RealGroup, Script, period};
 
 /// ECS records when a task started, but not when it became healthy.
 const TO_HEALTH: SignedDuration = seconds(15);
@@ -21,7 +21,7 @@ const USUAL_STOP: Period = Period::seconds(10);
 
 /// What the simulator could not take as it is, by name.
 #[derive(Default)]
-struct Bent {
+struct Approximated {
     untimed: Vec<String>,
     constrained: Vec<String>,
     unread_delays: Vec<String>,
@@ -31,11 +31,14 @@ struct Bent {
 }
 
 impl Script {
-    pub(super) fn add_workload(&mut self, survey: &Survey, cluster: &Cluster) {
-        let mut bent = Bent::default();
+    pub(super) fn add_workload(&mut self, real: &RealGroup, cluster: &Cluster) {
+        let mut approximated = Approximated::default();
         let pendings = pendings(cluster);
-        let model = |(name, real): (&String, &Service)| {
-            (name.clone(), service(name, real, cluster, pendings.get(name.as_str()).copied(), &mut bent))
+        let model = |(name, live): (&String, &Service)| {
+            (
+                name.clone(),
+                service(name, live, cluster, pendings.get(name.as_str()).copied(), &mut approximated),
+            )
         };
         let mut services: BTreeMap<String, scenario::Service> = cluster.services.iter().map(model).collect();
         for group in &mut self.scenario.groups {
@@ -45,51 +48,49 @@ impl Script {
                 let id = &self.real_ids[&name];
                 let Some(host) = cluster.hosts.get(id) else { continue };
                 place_replicas(host, layout, &mut services, cluster);
-                let standalone = standalone(host, &name, cluster, survey);
-                let (used, interfaces_used) = usage(layout, &mut services, &standalone, &mut bent);
+                let standalone = standalone(host, &name, cluster, real);
+                let (used, interfaces_used) = usage(layout, &mut services, &standalone, &mut approximated);
                 // Tasks of an earlier revision may be smaller than those that stand for them here.
                 let Resources { cpu, memory, gpus } = host.registered;
                 if used.cpu > cpu || used.memory > memory || used.gpus > gpus {
-                    bent.enlarged.push(id.to_string());
+                    approximated.enlarged.push(id.to_string());
                 }
                 layout.cpu = Some(cpu.max(used.cpu)).filter(|cpu| *cpu != group.cpu);
                 layout.memory = Some(memory.max(used.memory)).filter(|memory| *memory != group.memory);
                 group.gpu = group.gpu.max(used.gpus);
-                bent.too_many_interfaces |= interfaces_used > interfaces;
+                approximated.too_many_interfaces |= interfaces_used > interfaces;
                 self.scenario.tasks.extend(standalone);
             }
         }
         let is_short = |service: &&scenario::Service| {
-            service
-                .count
-                .is_some_and(|count| count < cluster.services[&service.name].described.service.desired)
+            service.count.is_some_and(|count| count < cluster.services[&service.name].described.desired)
         };
         let short: Vec<_> = services.values().filter(is_short).map(|service| service.name.clone()).collect();
         self.scenario.services = services.into_values().collect();
-        if bent.too_many_interfaces {
+        if approximated.too_many_interfaces {
             self.scenario.services.iter_mut().for_each(|service| service.awsvpc = false);
             self.scenario.tasks.iter_mut().for_each(|task| task.awsvpc = false);
         }
-        self.ignore_by_family(survey, cluster);
-        self.own_up(&bent, &short);
+        self.ignore_by_family(real, cluster);
+        self.state_assumptions(&approximated, &short);
     }
 
     /// A simulated task has no group of its owner's choosing, so `ignore-tasks` must name its family.
-    fn ignore_by_family(&mut self, survey: &Survey, cluster: &Cluster) {
+    fn ignore_by_family(&mut self, real: &RealGroup, cluster: &Cluster) {
         let standalone =
-            cluster.hosts.values().flat_map(|host| &host.tasks).filter(|task| task.service.is_none());
+            cluster.hosts.values().flat_map(|host| &host.tasks).filter(|task| task.task.service().is_none());
         let named =
-            standalone.map(|task| (cluster.definitions[&task.definition].family.as_str(), &task.group));
+            standalone.map(|task| (cluster.definitions[&task.definition].family.as_str(), &task.task.group));
         let ignored =
-            named.filter(|(family, group)| survey.policy.ignores(family, group)).map(|(family, _)| family);
+            named.filter(|(family, group)| real.policy.ignores(family, group)).map(|(family, _)| family);
         let patterns: BTreeSet<&str> =
-            ignored.chain(survey.policy.ignore_tasks.iter().map(String::as_str)).collect();
+            ignored.chain(real.policy.ignore_tasks.iter().map(String::as_str)).collect();
         if let Some(setting) = self.scenario.groups[0].tags.get_mut(&format!("{PREFIX}ignore-tasks")) {
             *setting = Vec::from_iter(patterns).join(" ");
         }
     }
 
-    fn own_up(&mut self, bent: &Bent, short: &[String]) {
+    fn state_assumptions(&mut self, approximated: &Approximated, short: &[String]) {
         if !self.scenario.services.is_empty() {
             let (health, timeout) = (period(TO_HEALTH), period(STOP_TIMEOUT));
             self.assume(format!(
@@ -97,28 +98,28 @@ impl Script {
                  or takes its whole stopTimeout if that is above {timeout}."
             ));
         }
-        self.assume_of(&bent.untimed, |names| {
+        self.assume_of(&approximated.untimed, |names| {
             format!(
                 "Tasks of {names} start {} after they are placed: ECS shows no time.",
                 period(USUAL_PENDING)
             )
         });
-        self.assume_of(&bent.unread_delays, |names| {
+        self.assume_of(&approximated.unread_delays, |names| {
             format!("Tasks of {names} take {USUAL_DEREGISTRATION} to deregister: their delay cannot be read.")
         });
-        self.assume_of(&bent.constrained, |names| {
+        self.assume_of(&approximated.constrained, |names| {
             format!("Tasks of {names} may run on any instance: memberOf constraints are not simulated.")
         });
         self.assume_of(short, |names| {
             format!("Services below their desired count ({names}) keep the tasks they have.")
         });
-        self.assume_of(&Vec::from_iter(&bent.shared_ports), |names| {
+        self.assume_of(&Vec::from_iter(&approximated.shared_ports), |names| {
             format!("Tasks of {names} take no host port.")
         });
-        self.assume_of(&bent.enlarged, |ids| {
+        self.assume_of(&approximated.enlarged, |ids| {
             format!("Instances {ids} are large enough for their services' present sizes.")
         });
-        if bent.too_many_interfaces {
+        if approximated.too_many_interfaces {
             self.assume(
                 "Network interfaces never run out: the real instances have more than the simulator's.",
             );
@@ -136,7 +137,8 @@ impl Script {
 fn pendings(cluster: &Cluster) -> BTreeMap<&str, SignedDuration> {
     let mut seen: BTreeMap<&str, Vec<SignedDuration>> = BTreeMap::new();
     for task in cluster.hosts.values().flat_map(|host| &host.tasks) {
-        if let (Some(service), Some(created), Some(started)) = (&task.service, task.created, task.started)
+        if let (Some(service), Some(created), Some(started)) =
+            (task.task.service(), task.created, task.started)
             && started > created
         {
             seen.entry(service).or_default().push(started.duration_since(created));
@@ -149,29 +151,29 @@ fn pendings(cluster: &Cluster) -> BTreeMap<&str, SignedDuration> {
     seen.into_iter().map(|(service, spans)| (service, median(spans))).collect()
 }
 
-fn stop(kind: &Kind) -> Period {
+fn stop(kind: &TaskDefinition) -> Period {
     kind.stop_timeout.filter(|timeout| *timeout > STOP_TIMEOUT).map_or(USUAL_STOP, period)
 }
 
 /// The service with none of its replicas placed yet.
 fn service(
     name: &str,
-    real: &Service,
+    live: &Service,
     cluster: &Cluster,
     pending: Option<SignedDuration>,
-    bent: &mut Bent,
+    approximated: &mut Approximated,
 ) -> scenario::Service {
-    let (kind, facts) = (&cluster.definitions[&real.definition], &real.described.service);
+    let (kind, facts) = (&cluster.definitions[&live.definition], &live.described);
     let is_cordon = |expression: &&String| {
         expression.split_whitespace().eq([format!("attribute:{CORDON}").as_str(), "!exists"])
             || expression.split_whitespace().eq([format!("attribute:{CORDON}").as_str(), "not_exists"])
     };
     let (cordons, others): (Vec<_>, Vec<_>) =
-        real.described.member_of.iter().chain(&kind.member_of).partition(is_cordon);
+        live.described.member_of.iter().chain(&kind.member_of).partition(is_cordon);
     let note = |holds: bool, names: &mut Vec<String>| names.extend(holds.then(|| name.to_owned()));
-    note(!others.is_empty(), &mut bent.constrained);
-    note(pending.is_none(), &mut bent.untimed);
-    note(real.deregistration.is_err(), &mut bent.unread_delays);
+    note(!others.is_empty(), &mut approximated.constrained);
+    note(pending.is_none(), &mut approximated.untimed);
+    note(live.deregistration.is_err(), &mut approximated.unread_delays);
     let pending = pending.unwrap_or(USUAL_PENDING);
     scenario::Service {
         count: (!facts.daemon).then_some(0),
@@ -184,12 +186,12 @@ fn service(
         start: period(pending + TO_HEALTH),
         // A simulated daemon has no health check, and is ready when it leaves PENDING.
         pending: (!facts.daemon).then(|| period(pending)),
-        deregistration: real.deregistration.as_ref().map_or(USUAL_DEREGISTRATION, |delay| period(*delay)),
+        deregistration: live.deregistration.as_ref().map_or(USUAL_DEREGISTRATION, |delay| period(*delay)),
         stop: stop(kind),
         min_healthy: facts.min_healthy_percent.min(100),
         max_percent: facts.max_percent.clamp(100, 10_000),
-        placement: if real.binpacks { Placement::Binpack } else { Placement::Spread },
-        distinct_instance: real.described.distinct_instance,
+        placement: if facts.binpacks { Placement::Binpack } else { Placement::Spread },
+        distinct_instance: live.described.distinct_instance,
         avoids_cordon: !cordons.is_empty(),
         ..scenario::Service::new(name, &cluster.name)
     }
@@ -202,23 +204,23 @@ fn place_replicas(
     services: &mut BTreeMap<String, scenario::Service>,
     cluster: &Cluster,
 ) {
-    for name in host.tasks.iter().filter_map(|task| task.service.as_ref()) {
+    for name in host.tasks.iter().filter_map(|task| task.task.service()) {
         let Some(service) = services.get_mut(name) else { continue };
         let is_taken =
             (service.distinct_instance || service.host_port.is_some()) && layout.tasks.contains_key(name);
-        let desired = cluster.services[name].described.service.desired;
+        let desired = cluster.services[name].described.desired;
         if let Some(count) = service.count.as_mut().filter(|count| **count < desired && !is_taken) {
             *count += 1;
-            *layout.tasks.entry(name.clone()).or_default() += 1;
+            *layout.tasks.entry(name.to_owned()).or_default() += 1;
         }
     }
 }
 
-fn standalone(host: &Host, on: &str, cluster: &Cluster, survey: &Survey) -> Vec<scenario::Task> {
-    let tasks = host.tasks.iter().filter(|task| task.service.is_none()).map(|task| {
+fn standalone(host: &Host, on: &str, cluster: &Cluster, real: &RealGroup) -> Vec<scenario::Task> {
+    let tasks = host.tasks.iter().filter(|task| task.task.service().is_none()).map(|task| {
         let kind = &cluster.definitions[&task.definition];
         let age =
-            task.started.or(task.created).map_or(SignedDuration::ZERO, |at| survey.now.duration_since(at));
+            task.started.or(task.created).map_or(SignedDuration::ZERO, |at| real.now.duration_since(at));
         scenario::Task {
             cpu: task.cpu.unwrap_or(kind.needs.cpu),
             memory: task.memory.unwrap_or(kind.needs.memory),
@@ -237,7 +239,7 @@ fn usage(
     layout: &StartingInstance,
     services: &mut BTreeMap<String, scenario::Service>,
     standalone: &[scenario::Task],
-    bent: &mut Bent,
+    approximated: &mut Approximated,
 ) -> (Resources, u32) {
     let (mut used, mut interfaces, mut ports) = (Resources::default(), 0, BTreeSet::new());
     let mut take = |count: u32, cpu: u32, memory: u32, gpus: u32, awsvpc: bool| {
@@ -252,7 +254,7 @@ fn usage(
         };
         take(count, service.cpu, service.memory, service.gpu, service.awsvpc);
         if service.host_port.take_if(|port| !ports.insert(*port)).is_some() {
-            bent.shared_ports.insert(service.name.clone());
+            approximated.shared_ports.insert(service.name.clone());
         }
     }
     standalone.iter().for_each(|task| take(1, task.cpu, task.memory, task.gpu, task.awsvpc));

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use changeover_core::fleet::Phase;
+use changeover_core::group::{Group, Lifecycle};
 use changeover_core::policy::show_duration;
 use changeover_core::rollout::{Outcome, Rollout};
 use changeover_core::time::show;
-use changeover_engine::aws::groups::Group;
-use changeover_engine::aws::timestamp;
-use changeover_engine::{During, Engine};
+use changeover_engine::Engine;
 use jiff::{SignedDuration, Timestamp};
 
 use super::chart::{Axis, Chart, Lanes, Life, State, Steps, clock};
@@ -67,22 +65,12 @@ fn read(description: &str) -> Option<(Move, &str)> {
 
 /// Oldest first.
 async fn activities(engine: &Engine, group: &str, since: Timestamp) -> anyhow::Result<Vec<Activity>> {
-    let request = engine.clients.autoscaling().describe_scaling_activities().auto_scaling_group_name(group);
-    let mut items = request.max_records(100).into_paginator().items().send();
-    let mut found = Vec::new();
-    while let Some(item) = items.try_next().await.during("DescribeScalingActivities")? {
-        let Some(began) = item.start_time().and_then(timestamp) else { continue };
-        let ended = item.end_time().and_then(timestamp);
-        // Unfinished activities come first, and then the others from the newest on.
-        if ended.is_some() && began < since - LONGEST_ACTIVITY {
-            break;
-        }
-        if let Some((kind, instance)) = item.description().and_then(read) {
-            let succeeded = item.status_code().is_some_and(|status| status.as_str() == "Successful");
-            found.push(Activity { instance: instance.to_owned(), kind, began, ended, succeeded });
-        }
-    }
-    found.reverse();
+    let all = engine.aws.activities(group, since - LONGEST_ACTIVITY).await?;
+    let moves = all.iter().filter_map(|it| {
+        let ((kind, instance), succeeded) = (read(&it.description)?, it.status == "Successful");
+        Some(Activity { instance: instance.to_owned(), kind, began: it.began, ended: it.ended, succeeded })
+    });
+    let mut found: Vec<Activity> = moves.rev().collect();
     found.sort_by_key(|activity| activity.began);
     Ok(found)
 }
@@ -94,10 +82,10 @@ pub async fn write_history(
     past: &[Rollout],
     path: &Path,
 ) -> anyhow::Result<()> {
-    let (now, present) = (engine.now(), engine.group(group).await?);
+    let (now, present) = (engine.now(), engine.aws.group(group).await?);
     let mut past: Vec<&Rollout> = past.iter().collect();
     past.sort_by_key(|rollout| std::cmp::Reverse(rollout.started));
-    let created = present.as_ref().and_then(|group| group.described.created_time()).and_then(timestamp);
+    let created = present.as_ref().and_then(|group| group.created);
     let kept_since = created.map_or(Timestamp::MAX, |created| created.max(now - ACTIVITIES_KEPT));
     let drawn = past.iter().take(MOST_DRAWN).take_while(|rollout| rollout.started >= kept_since).count();
     let activities = match past[..drawn].last() {
@@ -139,9 +127,9 @@ fn summary(rollout: &Rollout, now: Timestamp) -> Chapter {
         Some(Outcome::Aborted) => "aborted",
         Some(Outcome::RolledBack) => "rolled-back",
     };
-    let reason = rollout.ended.and(rollout.ending()).map_or(&rollout.status, |ending| &ending.reason);
-    let time = show_duration(rollout.ended.unwrap_or(now).duration_since(rollout.started));
-    let target = rollout.tried.last().map(|target| format!(", towards {target}")).unwrap_or_default();
+    let reason = rollout.lock.ended.and(rollout.ending()).map_or(&rollout.status, |ending| &ending.reason);
+    let time = show_duration(rollout.lock.ended.unwrap_or(now).duration_since(rollout.started));
+    let target = rollout.targets.tried.last().map(|target| format!(", towards {target}")).unwrap_or_default();
     let orders = rollout
         .orders
         .iter()
@@ -160,14 +148,16 @@ fn summary(rollout: &Rollout, now: Timestamp) -> Chapter {
 }
 
 fn draw(chapter: &mut Chapter, rollout: &Rollout, group: &Group, activities: &[Activity], now: Timestamp) {
-    let length = since_start(rollout, rollout.ended.unwrap_or(now));
+    let length = since_start(rollout, rollout.lock.ended.unwrap_or(now));
     let axis = Axis::past(length);
     let mut lives = lives(rollout, group, activities);
     lives.values_mut().for_each(|life| life.0.retain(|(at, _)| *at < axis.end));
     let in_service = count(&lives, |state| matches!(state, State::Earlier | State::Later));
     let mut floor = Steps::default();
-    if let Some(ledger) = rollout.ledger.as_ref().filter(|_| group.members.iter().all(|it| it.weight == 1)) {
-        floor.set(0, group.policy_with(&rollout.request.overrides).budgets(ledger.baseline.desired).floor);
+    if let Some(sizes) =
+        rollout.restore.sizes.as_ref().filter(|_| group.members.iter().all(|it| it.weight.0 == 1))
+    {
+        floor.set(0, group.policy_with(&rollout.request.overrides).budgets(sizes.baseline.desired).floor.0);
     }
     let detail =
         floor.values().next().map_or("instances".to_owned(), |floor| format!("the floor is {floor}"));
@@ -207,9 +197,9 @@ fn lives<'a>(rollout: &Rollout, group: &'a Group, activities: &'a [Activity]) ->
         activity.ended.iter().for_each(|ended| _ = life.set(since_start(rollout, *ended).max(began), after));
     }
     for member in &group.members {
-        let state = match member.phase {
-            Phase::InService => State::Earlier,
-            Phase::Standby => State::Standby,
+        let state = match member.lifecycle {
+            Lifecycle::InService => State::Earlier,
+            Lifecycle::Standby => State::Standby,
             _ => continue,
         };
         lives.entry(&member.id.0).or_insert_with(|| Steps(vec![(0, Some(state))]));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use changeover_core::capacity::Units;
 use changeover_core::policy::Policy;
 use changeover_sim::Simulation;
 use changeover_sim::fleet::{InstanceView, Phase};
@@ -119,7 +120,7 @@ impl Recording {
     fn look(&mut self, frame: &Frame) {
         let (fleet, now) = (&frame.fleet, frame.fleet.at.0);
         while let Some(event) = self.events.pop_if(|event| event.at.longest() <= now) {
-            self.groups.iter_mut().for_each(|group| group.hear(&event.action));
+            self.groups.iter_mut().for_each(|group| group.apply(&event.action));
         }
         let mut changed = false;
         let mut members: BTreeMap<&str, Vec<&InstanceView>> = BTreeMap::new();
@@ -176,7 +177,7 @@ impl Recording {
 }
 
 impl GroupRecord {
-    fn hear(&mut self, action: &Action) {
+    fn apply(&mut self, action: &Action) {
         let spec = &mut self.spec;
         match action {
             Action::Resize { group, desired: Some(desired), .. }
@@ -202,7 +203,7 @@ impl GroupRecord {
         self.serving.set(now, members.iter().filter(|view| view.phase == Phase::Serving).map(units).sum());
         let policy = Policy::read(self.spec.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         if policy.mode.is_some() {
-            self.floor.set(now, policy.budgets(self.spec.desired).floor);
+            self.floor.set(now, policy.budgets(Units(self.spec.desired)).floor.0);
         }
     }
 }

@@ -1,0 +1,120 @@
+//! Saying why a drain is taking so long, and what to do about it.
+
+use jiff::Timestamp;
+
+use super::{Document, Drain, Hold};
+use crate::alert::Alert;
+use crate::cluster::{Cluster, Task};
+use crate::fit::FreeCapacity;
+use crate::policy::{Policy, show_duration};
+use crate::text::quoted;
+use crate::time::{passed, show};
+
+fn key(drain: &Drain) -> String {
+    format!("drain {} {}", drain.instance, drain.began.as_second())
+}
+
+pub fn skipped_document_alert(drain: &Drain) -> Option<Alert> {
+    let (Some(Document::Undeliverable(why)), true) = (&drain.document, drain.is_released()) else {
+        return None;
+    };
+    let text = format!(
+        "{}: {} was released without its drain document, because Systems Manager did not reach it for 10 minutes \
+         ({why}). Check the SSM agent and the instance profile of the group's instances.",
+        drain.group, drain.instance
+    );
+    Some(Alert::new(format!("{} document", key(drain)), text))
+}
+
+/// The hold to alert about, if it is time to.
+pub fn stuck_on<'a>(drain: &'a Drain, policy: &Policy, now: Timestamp) -> Option<&'a Hold> {
+    let failed = matches!(drain.hold, Some(Hold::DocumentFailed { .. })) && drain.hook.is_some();
+    let long = drain.held.is_some_and(|since| passed(since, policy.alert_after, now));
+    drain.hold.as_ref().filter(|_| !drain.alerted && (failed || long))
+}
+
+pub fn stuck_alert(drain: &Drain, hold: &Hold, advice: &str, now: Timestamp) -> Alert {
+    let lasted = show_duration(now.duration_since(drain.began));
+    let text =
+        format!("{}: {} has been draining for {lasted}, {hold}. {advice}", drain.group, drain.instance);
+    Alert::new(key(drain), text)
+}
+
+/// The replica's task that holds the instance, and its cluster. Only ECS can say why it has not moved.
+pub fn unmoved_task(drain: &Drain) -> Option<(&Task, &str)> {
+    let Some(Hold::Task { task, .. }) = &drain.hold else { return None };
+    let is_replica = !task.asked_to_stop && drain.services.get(task.service()?) != Some(&true);
+    Some((task, drain.registration_of(task).filter(|_| is_replica)?.cluster.as_str()))
+}
+
+/// What ECS says about an [`unmoved_task`].
+pub enum Placement {
+    Protected,
+    In(Box<Cluster>),
+    Unreadable(String),
+}
+
+/// The cause of a drain's hold, the remedy, and how long the hold can last.
+pub fn advice(drain: &Drain, policy: &Policy, placement: Option<Placement>) -> String {
+    let release = format!("changeover release {}", drain.instance);
+    let cause = match &drain.hold {
+        None => return "Nothing is left to wait for.".into(),
+        Some(Hold::Task { task, .. }) => {
+            format!("The task is {}. {}", task.arn, task_cause(drain, task, placement))
+        }
+        Some(Hold::AgentGone { .. }) => {
+            "With its agent dead, ECS cannot tell whether the task still runs. Restart \
+                                         the agent, or make room for ECS to replace a service's task."
+                .into()
+        }
+        Some(Hold::Document { .. } | Hold::DocumentFailed { .. }) => {
+            return format!("See the command in Systems Manager. To go on without it: {release}");
+        }
+        Some(Hold::CallFailed { .. }) => return advice_without_ecs(drain),
+        Some(Hold::NotDraining | Hold::Confirming | Hold::Unlisted) => {
+            "See the container instance in ECS.".into()
+        }
+    };
+    let deadline = drain.deadline(policy).map(|at| format!(" Its tasks will be stopped at {}.", show(at)));
+    format!("{cause}{} To stop them now: {release}", deadline.unwrap_or_default())
+}
+
+fn task_cause(drain: &Drain, task: &Task, placement: Option<Placement>) -> String {
+    match (placement, task.service()) {
+        _ if task.asked_to_stop => {
+            "It has been told to stop, and is deregistering or using its stop timeout.".into()
+        }
+        (_, None) => {
+            "Draining does not move standalone tasks. Let it finish, or set changeover:standalone-tasks or \
+                      changeover:ignore-tasks."
+                .into()
+        }
+        (None, _) => "It is a daemon, which is stopped once the other tasks have gone.".into(),
+        (Some(Placement::Unreadable(error)), _) => format!("The cause could not be looked up ({error})."),
+        (Some(Placement::Protected), _) => {
+            "It has task protection. Lift that with aws ecs update-task-protection, or let it expire.".into()
+        }
+        (Some(Placement::In(cluster)), Some(service)) => {
+            let moving = cluster.to_move(drain.tasks.values().map(|record| &record.task));
+            match FreeCapacity::of(&cluster, |_| false).remove_host(&drain.instance, moving) {
+                Err(obstacle) => format!("ECS cannot move it, because {obstacle}. {}", obstacle.remedy()),
+                Ok(()) => format!(
+                    "There is room, but no replacement has become healthy. See the events of service {service}."
+                ),
+            }
+        }
+    }
+}
+
+/// `changeover release` would meet the same error, so this goes round it.
+fn advice_without_ecs(drain: &Drain) -> String {
+    let advice = "changeover keeps trying, and releases nothing that it cannot see.";
+    let Some(hook) = &drain.hook else { return advice.into() };
+    format!(
+        "{advice} To let the instance go, whatever runs on it:\naws autoscaling complete-lifecycle-action \
+         --auto-scaling-group-name {} --lifecycle-hook-name {} --instance-id {} --lifecycle-action-result CONTINUE",
+        quoted(&drain.group),
+        hook.name,
+        drain.instance
+    )
+}

@@ -1,0 +1,156 @@
+//! What a pass must read from ECS, and what the answers mean.
+//!
+//! All drains share ECS's 20 reads a second, so a pass reads only as much as could change the verdict.
+//! One call proves "hold". Only a recent listing can prove "release".
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Drain, Registration};
+use crate::cluster::{Host, HostStatus, Service};
+use crate::policy::Policy;
+use crate::time::{STALE, passed, seconds};
+
+/// How long a listing serves while a known task holds the instance anyway.
+const LISTING_WHILE_HELD: SignedDuration = seconds(170);
+/// How long it serves otherwise. This spares a further one once the daemons have stopped.
+const LISTING_FOR_RELEASE: SignedDuration = seconds(30);
+
+/// What a pass found, beyond what the record keeps.
+#[derive(Clone, Debug, Default)]
+pub struct DrainObservation {
+    /// EC2 says that the machine is stopped, terminated or on its way there.
+    pub dead: bool,
+    pub launched: Option<Timestamp>,
+    /// The account has no ECS cluster.
+    pub no_clusters: bool,
+    /// The group's other instances are known to join one.
+    pub group_uses_ecs: bool,
+    /// ECS's count of the tasks behind its connected agents. It can prove a task, never the lack of one.
+    pub counted: usize,
+    /// Some of its CPU or memory is taken.
+    pub in_use: bool,
+    /// The group is going to zero, and the cluster has no other capacity, active or on its way.
+    pub nowhere_to_go: bool,
+    /// Behind a dead agent: the services that are whole without their tasks here.
+    pub replaced: BTreeSet<String>,
+}
+
+/// What prompted a pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Routine,
+    /// The remembered tasks have just been described.
+    TaskStopped,
+    Timer,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reads {
+    /// A task that was listed lately holds the instance.
+    held: bool,
+    /// Search the clusters for the instance, and list its tasks.
+    pub search: bool,
+    /// Describe its container instances.
+    pub hosts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostStep {
+    SetDraining,
+    /// Whoever set a host that was drained by hand to ACTIVE again has ended the maintenance.
+    EndDrain,
+}
+
+impl Drain {
+    pub fn reads(&self, policy: &Policy, occasion: Occasion, now: Timestamp) -> Reads {
+        let listed_within = |span| self.last_listing.is_some_and(|at| !passed(at, span, now));
+        // Without a hook, a rollout may be waiting for the list to settle.
+        let held = self.has_live_work(policy)
+            && listed_within(LISTING_WHILE_HELD)
+            && (self.hook.is_some() || self.is_settled());
+        // A machine that was in no cluster may have joined one since, and is open to tasks.
+        let joined = !self.registrations.is_empty();
+        let listed = held || (joined && self.is_settled() && listed_within(LISTING_FOR_RELEASE));
+        let quiet = self.is_draining() && self.registrations.iter().all(|it| it.disconnected.is_none());
+        Reads { held, search: !listed, hosts: !(held && quiet && occasion != Occasion::Timer) }
+    }
+
+    /// For when the hosts have been described.
+    pub fn needs_listing(&self, reads: Reads, seen: &DrainObservation) -> bool {
+        let missing = self.tasks.values().any(|record| record.missing.is_some());
+        reads.search || (self.settled.is_none() && !reads.held) || missing || self.may_lack_a_task(seen)
+    }
+
+    /// Whether ECS's figures for the instance point to a task that is not remembered.
+    pub fn may_lack_a_task(&self, seen: &DrainObservation) -> bool {
+        seen.counted > self.tasks.len() || (seen.in_use && self.tasks.is_empty())
+    }
+
+    pub fn add_registration(&mut self, cluster: &str, arn: String) {
+        if self.registrations.iter().all(|known| known.arn != arn) {
+            self.registrations.push(Registration {
+                cluster: cluster.to_owned(),
+                arn,
+                ..Registration::default()
+            });
+        }
+    }
+
+    /// Takes in what ECS says of one registration. `host` is None if that is gone.
+    pub fn note_host(
+        &mut self,
+        index: usize,
+        host: Option<&Host>,
+        seen: &mut DrainObservation,
+        now: Timestamp,
+    ) -> Option<HostStep> {
+        let only_by_hand = self.is_only_by_hand();
+        let Registration { was_active, draining_since, disconnected, .. } = &mut self.registrations[index];
+        let connected = host.filter(|host| host.connected);
+        *disconnected = disconnected.or(Some(now)).filter(|_| connected.is_none());
+        seen.counted += connected.map_or(0, |host| host.counted_tasks as usize);
+        seen.in_use |= connected.is_some_and(|host| host.in_use);
+        match (host.map_or(HostStatus::Inactive, |host| host.status), *draining_since) {
+            (HostStatus::Active, Some(since)) if !passed(since, STALE, now) => {}
+            (HostStatus::Active, Some(_)) if only_by_hand => return Some(HostStep::EndDrain),
+            // If we have just put it back, a read of DRAINING may be from before that.
+            (status @ HostStatus::Active, _) | (status @ HostStatus::Draining, None)
+                if *was_active || status == HostStatus::Active =>
+            {
+                (*was_active, *draining_since, self.settled) = (true, None, None);
+                return Some(HostStep::SetDraining);
+            }
+            (HostStatus::Registering, _) => (*draining_since, self.settled) = (None, None),
+            (_, since) => *draining_since = since.or(Some(now)),
+        }
+        None
+    }
+
+    /// The service of each remembered task on a registration.
+    fn services_on<'a>(&'a self, registration: &'a Registration) -> impl Iterator<Item = &'a str> {
+        let tasks = self.tasks.values().map(|record| &record.task);
+        tasks.filter(|task| task.host == registration.arn).filter_map(|task| task.service())
+    }
+
+    /// A service is read once to learn whether it is a daemon, and each time behind a dead agent.
+    pub fn services_to_read<'a>(&'a self, registration: &'a Registration) -> impl Iterator<Item = &'a str> {
+        let unknown = |name: &&str| registration.disconnected.is_some() || !self.services.contains_key(*name);
+        self.services_on(registration).filter(unknown)
+    }
+
+    pub fn note_services(
+        &mut self,
+        registration: &Registration,
+        services: BTreeMap<String, Service>,
+        seen: &mut DrainObservation,
+    ) {
+        for (name, service) in services {
+            self.services.insert(name.clone(), service.daemon);
+            if service.is_whole_without(self.services_on(registration).filter(|it| *it == name).count()) {
+                seen.replaced.insert(name);
+            }
+        }
+    }
+}

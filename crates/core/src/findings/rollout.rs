@@ -1,0 +1,145 @@
+//! What would stop a rollout, or hold it up.
+
+use std::collections::BTreeSet;
+
+use super::Finding;
+use crate::capacity::Units;
+use crate::cluster::Cluster;
+use crate::fit::{FreeCapacity, Obstacle};
+use crate::gates::GateFailure;
+use crate::group::Lifecycle;
+use crate::planner::{InstanceView, PlanContext, State, barriers, ids, preflight};
+use crate::policy::{Handling, Standalone, show_duration};
+use crate::rollout::{Blocker, Step, Wait};
+use crate::text::{counted, quoted, sentence, some_of};
+
+/// What lasts until the group's owner changes something. The tasks of the instances that are to be
+/// replaced must have been read.
+pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> {
+    let mut found = Vec::new();
+    if !cx.policy.is_managed() {
+        let tag = format!(
+            "ResourceId={},ResourceType=auto-scaling-group,Key=changeover:mode,Value=roll,PropagateAtLaunch=false",
+            cx.fleet.group.name
+        );
+        let fix = format!(
+            "Tag it changeover:mode=roll, in your template or with:\naws autoscaling create-or-update-tags --tags {}",
+            quoted(&tag)
+        );
+        found.push(Finding::problem("mode", "changeover does not manage the group.", fix));
+    }
+    for problem in &cx.policy.problems {
+        let what = format!("The tag {}={:?} is refused.", problem.key, problem.value);
+        found.push(Finding::problem("tags", what, &problem.reason));
+    }
+    for blocker in past_limit.into_iter().chain(preflight::blockers(cx)) {
+        let check = match blocker {
+            Blocker::NoGate => "gates",
+            Blocker::Alarm(_) => "alarms",
+            Blocker::Suspended(_) => "processes",
+            _ => "settings",
+        };
+        found.push(Finding::problem(check, sentence(&blocker), blocker.remedy()));
+    }
+    if let Some(cluster) = &cx.fleet.cluster {
+        found.extend(immovable(cx, cluster).into_iter().chain(standalone(cx, cluster)));
+    }
+    found.extend(set_aside(cx));
+    found
+}
+
+/// What holds up a rollout that starts now, and then passes.
+pub fn delays(cx: &PlanContext) -> Vec<Finding> {
+    let delay = |check, wait: Wait| {
+        Finding::warning(check, format!("It would start by {wait}."), "It then goes on by itself.")
+    };
+    let mut found = Vec::from_iter(
+        cx.fleet.conflicting_update.clone().map(|it| delay("rival", Wait::ConflictingUpdate(it))),
+    );
+    if let Some(Step::Wait(wait, _)) = barriers::closed_window(cx) {
+        found.push(delay("window", wait));
+    }
+    found
+}
+
+/// Gates that no new instance could pass, going by the instances that are there.
+pub fn impassable_gates(cx: &PlanContext) -> Vec<Finding> {
+    let (group, mut found) = (&cx.fleet.group, Vec::new());
+    if !group.balancers.is_empty() && group.suspended.contains("AddToLoadBalancer") {
+        let what =
+            "The AddToLoadBalancer process is suspended, so no new instance would pass the load balancer.";
+        found.push(Finding::problem("processes", what, "Resume it with aws autoscaling resume-processes."));
+    }
+    let in_service = cx.all(|it| it.member.lifecycle == Lifecycle::InService && !it.is_draining());
+    let first = in_service.first().filter(|_| in_service.iter().all(|it| it.member.gate.is_some()));
+    if let Some((id, gate)) = first.and_then(|it| Some((it.id(), it.member.gate.as_ref()?))) {
+        let fix = match gate {
+            GateFailure::Balancer { .. } => {
+                "Attach the target group to a load balancer, and see that its health check can pass."
+            }
+            GateFailure::NotJoined { .. } => "Check changeover:cluster, and ECS_CLUSTER in the user data.",
+            _ => "Find out why, since a new instance would have to pass the same gate.",
+        };
+        found.push(Finding::problem("gates", format!("No instance passes the gates: {id} {gate}."), fix));
+    }
+    found
+}
+
+/// The services whose tasks could not leave an instance, each once.
+fn immovable<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> Vec<Finding> {
+    let due = ids(&cx.all(|it| it.is_due() && !it.is_draining()));
+    let names: BTreeSet<&str> = due.iter().flat_map(|id| cx.to_move(cluster, id)).collect();
+    let pinned = cluster.services.iter().filter(|(name, it)| names.contains(name.as_str()) && !it.can_move());
+    let pinned = pinned.map(|(name, service)| Obstacle::pinned(name, service));
+    let mut found: Vec<Finding> =
+        pinned.map(|it| Finding::problem("services", sentence(&it), it.remedy())).collect();
+    // A surge brings an empty instance, which holds what an instance like it held.
+    if cx.surge_for(cx.outdated()) > Units::ZERO {
+        return found;
+    }
+    let free = FreeCapacity::of(cluster, |id| cx.get(id).is_some_and(InstanceView::is_draining));
+    let mut named = BTreeSet::new();
+    for id in &due {
+        if let Err(obstacle) = free.clone().remove_host(id, cx.to_move(cluster, id))
+            && let Obstacle::NoRoom { service, .. } = &obstacle
+            && named.insert(service.clone())
+        {
+            let fix = format!("Raise changeover:max-surge. {}", obstacle.remedy());
+            found.push(Finding::problem("room", format!("{id} cannot be drained, because {obstacle}."), fix));
+        }
+    }
+    found
+}
+
+fn standalone(cx: &PlanContext, cluster: &Cluster) -> Option<Finding> {
+    let (policy, tasks) = (cx.policy, cluster.tasks.values().flatten());
+    let held = tasks.filter(|task| task.service().is_none() && !policy.ignores(&task.family, &task.group));
+    let families: BTreeSet<&str> = held.map(|task| task.family.as_str()).collect();
+    (policy.standalone_tasks == Standalone::Wait && !families.is_empty()).then(|| {
+        let (limit, families) = (show_duration(policy.drain_timeout), some_of(families, 3));
+        let what = format!("A drain waits up to {limit} for standalone tasks to finish: {families}.");
+        let fix = "If they never finish, set changeover:standalone-tasks or changeover:ignore-tasks.";
+        Finding::warning("standalone-tasks", what, fix)
+    })
+}
+
+/// Instances that their owner has protected, or put in standby.
+fn set_aside(cx: &PlanContext) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for (setting, words) in [("protected", "protected from scale-in"), ("standby", "in standby")] {
+        for (how, verb) in [(Handling::Wait, "waits for"), (Handling::Skip, "skips")] {
+            let left =
+                ids(&cx.all(|it| it.is_left(how) && (it.state == State::Standby) == (setting == "standby")));
+            if !left.is_empty() {
+                let what = format!(
+                    "A rollout {verb} {} {words}: {}.",
+                    counted(left.len(), "instance"),
+                    some_of(left, 3)
+                );
+                let fix = format!("To replace such instances too, set changeover:{setting} to replace.");
+                found.push(Finding::warning(setting, what, fix));
+            }
+        }
+    }
+    found
+}

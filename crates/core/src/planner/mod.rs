@@ -1,0 +1,181 @@
+//! The planner: a rollout's next step, from one observation and the record.
+//!
+//! One pass is [`Observation::track`], [`Observation::decide`] and [`Observation::commit`].
+
+pub mod barriers;
+mod context;
+pub mod estimate;
+mod failure;
+mod observation;
+mod pick;
+pub mod preflight;
+pub mod processes;
+pub mod proof;
+pub mod restore;
+mod retype;
+mod room;
+mod sentence;
+mod terminate;
+mod view;
+pub mod waits;
+pub mod zones;
+
+pub use self::context::PlanContext;
+pub use self::observation::Observation;
+pub use self::pick::queue;
+pub use self::sentence::tally;
+pub use self::view::{InstanceView, State, ids};
+use crate::capacity::Units;
+use crate::policy::Handling;
+use crate::rollout::{
+    Action, Barrier, Decision, Direction, Ending, Outcome, Role, StateName, Step, Wait, WaitMode,
+};
+use crate::strategy;
+use crate::text::counted;
+use crate::time::{STALE, passed, seconds};
+
+fn next(cx: &PlanContext) -> Decision {
+    if let Some(decision) = retype::carry_on(cx) {
+        return decision;
+    }
+    if let Some(ending) = cx.rollout.ending() {
+        return restore::everything(cx, ending).into();
+    }
+    let paused = || cx.rollout.paused.then(|| hold_for_person(cx, Wait::Paused));
+    (put_back_spared(cx).or_else(|| held_up(cx)).map(Decision::Step))
+        .or_else(|| point_back(cx))
+        .or_else(|| start(cx))
+        .or_else(|| failure::find(cx))
+        .or_else(|| paused().or_else(|| prepare(cx)).map(Decision::Step))
+        .unwrap_or_else(|| replace(cx))
+}
+
+/// Instances that were taken and are no longer to go: the target turned back to theirs, or the
+/// rollout has stalled.
+fn put_back_spared(cx: &PlanContext) -> Option<Step> {
+    let all = matches!(cx.rollout.direction, Direction::Stalled { .. }) || cx.rollout.is_repointing();
+    restore::put_back(cx, &cx.all(|it| it.state == State::Taken && (all || !it.is_old())))
+}
+
+fn held_up(cx: &PlanContext) -> Option<Step> {
+    if let Direction::Stalled { failure } = &cx.rollout.direction {
+        return Some(hold_for_person(cx, Wait::Stalled { failure: failure.clone() }));
+    }
+    if let Some(problems) = cx.policy.problems_text(" ") {
+        return Some(waits::for_person(Wait::BadTags(problems)));
+    }
+    let wait = Wait::ConflictingUpdate(cx.fleet.conflicting_update.clone()?);
+    Some(processes::resume(cx, &["Launch"]).unwrap_or(Step::Wait(wait, WaitMode::UntilWoken(seconds(20)))))
+}
+
+fn hold_for_person(cx: &PlanContext, wait: Wait) -> Step {
+    processes::hold(cx).unwrap_or_else(|| waits::for_person(wait))
+}
+
+fn point_back(cx: &PlanContext) -> Option<Decision> {
+    let (target, targets) = (&cx.fleet.target, &cx.rollout.targets);
+    cx.rollout.is_repointing().then(|| match (&cx.fleet.no_way_back, &targets.previous) {
+        _ if !targets.tried.contains(target) => {
+            Decision::Repointed(format!("The group now launches {target}"))
+        }
+        (None, Some(previous)) => {
+            let repoint = || Step::act(StateName::Restore, Action::Repoint(previous.clone())).into();
+            failure::refused_too_long(cx).map_or_else(repoint, Decision::Fail)
+        }
+        (why, _) => Decision::Fail(why.clone().unwrap_or_else(|| "no earlier launch source is known".into())),
+    })
+}
+
+fn start(cx: &PlanContext) -> Option<Decision> {
+    let due = cx.count(|it| it.is_due() || it.is_left(Handling::Wait));
+    if cx.rollout.progress.total == 0 && due > 0 {
+        return Some(Decision::SetTotal(due));
+    }
+    if cx.rollout.underway.is_some() {
+        return None;
+    }
+    if cx.any(|it| it.role == Role::Unknown && it.is_present()) {
+        return Some(waits::for_instances(cx).into());
+    }
+    // A set's instances are tagged one by one, and EC2 takes a moment to show that.
+    if cx.fleet.group.is_set() && !passed(cx.rollout.targets.since, STALE, cx.now) {
+        return Some(Step::poll(Wait::Settling, STALE).into());
+    }
+    if due == 0 && cx.fleet.outdated_warm.is_empty() {
+        return Some(succeed(cx));
+    }
+    Some(match preflight::blockers(cx).into_iter().next() {
+        Some(blocker) if blocker.is_refusal() => {
+            Decision::End(Ending { outcome: Outcome::Failed, reason: blocker.refusal() }, 0)
+        }
+        Some(blocker) => waits::for_person(Wait::Blocked(blocker)).into(),
+        None => barriers::closed_window(cx).map_or(Decision::Begin, Decision::Step),
+    })
+}
+
+/// Everything that is changed in the group before an instance is touched.
+fn prepare(cx: &PlanContext) -> Option<Step> {
+    renew_warm_pool(cx).or_else(|| processes::hold(cx)).or_else(|| {
+        let extra = cx.sizes.extra().max(cx.surge_for(cx.outdated()));
+        let state = if extra > Units::ZERO { StateName::Surge } else { StateName::Restore };
+        (cx.sizes.held != cx.sizes.with_extra(extra)).then(|| cx.resize(state, extra))
+    })
+}
+
+/// The pool goes first, or else its outdated instances would be the surge.
+fn renew_warm_pool(cx: &PlanContext) -> Option<Step> {
+    let outdated = &cx.fleet.outdated_warm;
+    (!outdated.is_empty()).then(|| {
+        match outdated.iter().all(|id| cx.rollout.progress.discarded.contains(id)) {
+            true => Step::poll(Wait::WarmPool, waits::backoff(cx).max(seconds(10))),
+            false => Step::act(StateName::Terminate, Action::DiscardWarm(outdated.clone())),
+        }
+    })
+}
+
+fn replace(cx: &PlanContext) -> Decision {
+    if let Some(decision) = terminate::taken(cx) {
+        decision
+    } else if cx.any(|it| it.is_queued()) {
+        pick::next_batch(cx)
+    } else if !cx.taken().is_empty() {
+        proof::wait_for_taken(cx).into()
+    } else {
+        conclude(cx)
+    }
+}
+
+/// Nothing more is to be terminated.
+fn conclude(cx: &PlanContext) -> Decision {
+    if let Some(step) = restore::sizes(cx).or_else(|| waits::until_replaced(cx)) {
+        return step.into();
+    }
+    if let Some(left) = cx.all(|it| it.is_left(Handling::Wait)).first() {
+        let wait = if left.state == State::Standby { Wait::Standby } else { Wait::Protected };
+        return Step::Wait(wait(left.id()), WaitMode::UntilWoken(waits::backoff(cx))).into();
+    }
+    if let Some(id) = zones::correction(cx) {
+        return Decision::ReplaceForZones(id);
+    }
+    let bake = barriers::wait_at(cx, Barrier::End).filter(|_| strategy::of(cx).rules().has_checkpoints);
+    bake.unwrap_or_else(|| succeed(cx))
+}
+
+fn succeed(cx: &PlanContext) -> Decision {
+    let skipped = cx.all(|it| it.is_left(Handling::Skip));
+    let names: Vec<String> = skipped.iter().take(20).map(|it| it.id().0).collect();
+    let note = match skipped.len() {
+        0 => String::new(),
+        count => format!(", and skipped {count} in standby or protected from scale-in: {}", names.join(" ")),
+    };
+    let (outcome, reason) = match &cx.rollout.direction {
+        Direction::Back { cause, changed } => {
+            (Outcome::RolledBack, format!("{cause}. {}", changed.as_deref().unwrap_or_default()))
+        }
+        _ => (
+            Outcome::Succeeded,
+            format!("{} {}", sentence::verb(cx), counted(cx.rollout.replaced, "instance")),
+        ),
+    };
+    Decision::End(Ending { outcome, reason: reason + &note }, skipped.len() as u32)
+}

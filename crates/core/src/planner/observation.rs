@@ -1,0 +1,111 @@
+//! One pass's working copy: the record, and what has been read since it was loaded.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{PlanContext, next, sentence};
+use crate::cluster::{Cluster, Host};
+use crate::fleet::Fleet;
+use crate::group::Member;
+use crate::instance::Ec2Instance;
+use crate::policy::{OnFailure, Policy};
+use crate::rollout::{Role, Rollout, Step};
+use crate::time::{BROKEN_AFTER, passed, seconds};
+use crate::{set, strategy};
+
+pub struct Observation {
+    pub rollout: Rollout,
+    pub fleet: Fleet,
+    pub policy: Policy,
+    pub now: Timestamp,
+}
+
+impl Observation {
+    pub fn context(&self) -> PlanContext<'_> {
+        PlanContext::new(&self.fleet, &self.rollout, &self.policy, self.now)
+    }
+
+    pub fn decide(&mut self) -> Step {
+        self.rollout.abort_if_unmanaged(&self.policy);
+        loop {
+            let decision = next(&self.context());
+            match self.rollout.apply(decision, &self.policy, self.now) {
+                // Alarms are evaluated by the minute.
+                Some(Step::Wait(wait, mode)) if !self.policy.alarms.is_empty() && !wait.is_idle() => {
+                    return Step::Wait(wait, mode.at_most(seconds(60)));
+                }
+                Some(step) => return step,
+                None => {}
+            }
+        }
+    }
+
+    /// Notes a step in the record, which must be stored before the step is taken.
+    pub fn commit(&mut self, step: &Step) {
+        let status = sentence::describe(&self.context(), step);
+        self.rollout.commit(step, status, &self.fleet, &self.policy, self.now);
+    }
+
+    pub fn host(&self, member: &Member) -> Option<&Host> {
+        self.fleet.cluster.as_ref()?.hosts.get(&member.id)
+    }
+
+    /// Whether it has yet to pass the gates, or is an old instance launched so shortly before the rollout
+    /// that being in service may not yet mean that it works.
+    pub fn may_be_booting(&self, member: &Member) -> bool {
+        let Some(record) = self.rollout.instances.get(&member.id) else { return false };
+        let boot = self.policy.ready_timeout.min(BROKEN_AFTER);
+        let young =
+            record.launched.is_some_and(|at| at <= self.rollout.started && !passed(at, boot, self.now));
+        record.booting || (young && !self.checks_old_instances() && self.rollout.role(member) != Role::New)
+    }
+
+    /// Whether the `check-` settings apply to it. A check may well be one that only the new image passes,
+    /// and old instances must not look idle for that.
+    pub fn is_checked(&self, member: &Member) -> bool {
+        self.checks_old_instances() || self.may_be_booting(member)
+    }
+
+    fn checks_old_instances(&self) -> bool {
+        strategy::named(self.policy.strategy).rules().checks_old_instances
+    }
+
+    /// Whether it must be known that a rollback could work.
+    pub fn may_roll_back(&self) -> bool {
+        let before_start = self.policy.on_failure == OnFailure::Rollback && self.rollout.underway.is_none();
+        before_start || self.rollout.is_repointing()
+    }
+
+    /// The instances of a set that could be retyped next, each with its new type.
+    pub fn to_retype(&self) -> Vec<(&Ec2Instance, String)> {
+        let choosing = self.rollout.restore.retyping.is_none() && self.rollout.ending().is_none();
+        let asked = |it: &Ec2Instance| self.rollout.instances.get(&it.id).is_some_and(|record| record.asked);
+        let all = set::instances(&self.fleet.group).iter().map(|it| (it, set::wanted_type(it)));
+        all.filter(|(it, to)| choosing && (asked(it) || *to != it.instance_type)).collect()
+    }
+
+    /// A few old hosts, whose tasks show which daemons a new one must run.
+    pub fn daemon_samples<'a>(&self, cluster: &'a Cluster) -> Vec<&'a Host> {
+        let old = self.fleet.group.members.iter().filter(|it| self.rollout.role(it).reason().is_some());
+        let hosts = old.filter_map(|member| cluster.hosts.get(&member.id));
+        hosts.filter(|host| host.connected && host.counted_tasks > 0).take(3).collect()
+    }
+
+    /// The services without proof that drained instances wait for.
+    pub fn awaited_services(&self) -> BTreeSet<&str> {
+        let rollout = &self.rollout;
+        let drains = rollout.restore.taken.keys().filter_map(|id| self.fleet.drains.get(id));
+        let drains = drains.filter(|_| !rollout.is_rolling_back() && rollout.ending().is_none());
+        drains
+            .flat_map(|drain| drain.replicas())
+            .filter(|name| !rollout.progress.proved.contains(*name))
+            .collect()
+    }
+
+    /// The hosts on which a service can get its proof.
+    pub fn busy_new_hosts<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Host> {
+        let new = self.fleet.group.members.iter().filter(|member| self.rollout.role(member) == Role::New);
+        new.filter_map(|member| cluster.hosts.get(&member.id)).filter(|host| host.counted_tasks > 0)
+    }
+}

@@ -1,0 +1,121 @@
+//! Choosing the next instances to take out of service.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{InstanceView, PlanContext, State, barriers, ids, proof, room, terminate, waits, zones};
+use crate::capacity::Units;
+use crate::drain::Claim;
+use crate::rollout::{Action, Check, Decision, StateName, Step, Wait};
+use crate::strategy;
+use crate::time::seconds;
+
+/// The instances still to be taken, in the order in which they go.
+///
+/// Those that do no work come first. Then the `changeover:order` tag counts, then the zone with the
+/// most outdated instances, the fewest tasks and the greatest age. One whose check asked to go last is last.
+pub fn queue<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
+    let daemons = cx.daemons();
+    let rank = |it: &InstanceView| {
+        let last = matches!(it.record.check, Some(Check::Passed { last: true, .. }));
+        let empty = it.host.is_some() && it.tasks() <= daemons;
+        (it.state == State::Serving, last, it.record.order.unwrap_or(i64::MAX), !empty)
+    };
+    let mut due = cx.all(|it| it.is_queued());
+    due.sort_by_key(|it| (rank(it), it.tasks(), it.record.launched));
+    // Within a rank, an instance's depth is how many of its zone are left when its turn comes.
+    let mut left: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut ranked: Vec<(usize, InstanceView)> = Vec::with_capacity(due.len());
+    for view in due.into_iter().rev() {
+        let depth = left.entry(&view.member.zone).or_default();
+        *depth += 1;
+        ranked.push((*depth, view));
+    }
+    // The last instances go without a successor, so they should be those of the fullest zones.
+    let zones = zones::capacity(cx);
+    let fullness = |it: &InstanceView| zones.get(it.member.zone.as_str()).copied();
+    ranked
+        .sort_by_key(|(depth, it)| (rank(it), Reverse(*depth), fullness(it), it.tasks(), it.record.launched));
+    ranked.into_iter().map(|(_, view)| view).collect()
+}
+
+pub fn next_batch(cx: &PlanContext) -> Decision {
+    let (strategy, rules) = (strategy::of(cx), strategy::of(cx).rules());
+    let before_barrier = match barriers::next(cx).filter(|_| rules.has_checkpoints) {
+        Some((_, 0)) if !cx.taken().is_empty() => return proof::wait_for_taken(cx).into(),
+        Some((barrier, 0)) => {
+            let wait =
+                waits::until_replaced(cx).map(Decision::Step).or_else(|| barriers::wait_at(cx, barrier));
+            return wait.unwrap_or(Decision::PassBarrier(barrier));
+        }
+        Some((_, count)) => count as usize,
+        None => usize::MAX,
+    };
+    if let Some(decision) =
+        barriers::closed_window(cx).map(Decision::Step).or_else(|| strategy.before_taking(cx))
+    {
+        return decision;
+    }
+    let mut chosen = within_budgets(cx);
+    if chosen.is_empty() {
+        return wait_for_budget(cx).into();
+    }
+    chosen.truncate(before_barrier.min(rules.most_at_once).min(zones::before_launches_must_show(cx)));
+    if chosen.is_empty() {
+        return Step::poll(Wait::Launch { failing: None }, waits::backoff(cx).min(seconds(60)) - seconds(3))
+            .into();
+    }
+    if let Some(cluster) = &cx.fleet.cluster {
+        return room::drain_what_fits(cx, cluster, chosen).into();
+    }
+    let run_document = |_| Step::act(StateName::Drain, Action::Drain(ids(&chosen), Claim::Terminate));
+    let step = strategy
+        .take_without_ecs(cx, &chosen)
+        .or_else(|| cx.policy.drain_document.as_ref().map(run_document));
+    step.map_or_else(|| terminate::remove(cx, &chosen), Decision::Step)
+}
+
+/// The head of the queue, as far as there are free drain slots and instances to spare.
+///
+/// With 12 desired, a floor of 12, 14 serving, a batch of 3 and 2 draining, there are two to
+/// spare but one slot, so one goes.
+fn within_budgets<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
+    let (budgets, serving) = (&cx.budgets, cx.serving());
+    let mut draining = cx.units(|it| it.is_draining());
+    let mut spare = serving - budgets.floor;
+    // An instance that does no work needs no spare. But if every one looks so, the checks may be
+    // wrong, and no more than a batch is given up until successors have passed them.
+    let unverified =
+        cx.unready().iter().chain(&cx.taken()).map(|it| it.member.weight).sum::<Units>() + cx.unlaunched();
+    let mut unverified_budget = cx.sizes.extra() + cx.may_be_unavailable() + budgets.batch - unverified;
+    let mut chosen = Vec::new();
+    for view in queue(cx) {
+        let (weight, needs_slot) = (view.member.weight, !view.is_draining());
+        if needs_slot && draining > Units::ZERO && draining + weight > budgets.batch {
+            continue;
+        }
+        match view.state {
+            State::Serving if spare.take(weight) => {}
+            State::Serving => break,
+            _ if serving < budgets.floor && (view.state == State::Unready || view.is_warming()) => continue,
+            State::Standby => {}
+            _ if unverified_budget > Units::ZERO => unverified_budget = unverified_budget - weight,
+            _ => continue,
+        }
+        draining = if needs_slot { draining + weight } else { draining };
+        chosen.push(view);
+    }
+    chosen
+}
+
+fn wait_for_budget(cx: &PlanContext) -> Step {
+    let lightest = cx.all(|it| it.is_due()).iter().map(|it| it.member.weight).min();
+    let has_spare = cx.serving() >= cx.budgets.floor + lightest.unwrap_or(Units(1));
+    if !cx.taken().is_empty() {
+        proof::wait_for_taken(cx)
+    } else if has_spare || !cx.expects_instances() {
+        waits::for_drains(cx, &cx.all(|it| it.is_draining()))
+    } else {
+        waits::for_instances(cx)
+    }
+}

@@ -1,0 +1,120 @@
+//! Whether a drained instance may be terminated, which cannot be taken back.
+
+use jiff::Timestamp;
+
+use super::{InstanceView, PlanContext, ids, waits};
+use crate::cluster::Cluster;
+use crate::drain::{Claim, Drain, Hold, TaskKind};
+use crate::policy::show_duration;
+use crate::rollout::{Action, StateName, Step, Wait};
+use crate::strategy;
+use crate::time::{passed, seconds};
+
+/// What still keeps an instance that has been taken.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Keep {
+    /// Its drain has to be started, or to be asked for more.
+    Undrained,
+    /// Its tasks must be read before more can be said.
+    Unread,
+    /// This service has neither run on a new instance nor recovered on other old ones.
+    Unproved(String),
+    Draining,
+}
+
+/// A rollback needs no proof, since it returns to what has run before.
+pub(super) fn unproved<'a>(cx: &PlanContext<'a>, drain: &'a Drain) -> impl Iterator<Item = &'a str> {
+    let rollout = cx.rollout;
+    drain
+        .replicas()
+        .filter(|service| !rollout.is_rolling_back() && !rollout.progress.proved.contains(*service))
+}
+
+/// None if the instance may be terminated. `claim` is how far its drain must have gone.
+pub fn keeps(cx: &PlanContext, view: &InstanceView, claim: Claim) -> Option<Keep> {
+    let runs_document = claim == Claim::Terminate && cx.policy.drain_document.is_some();
+    if cx.fleet.cluster.is_none() && !runs_document {
+        return None;
+    }
+    let claimed =
+        |drain: &&Drain| drain.rollout == Some(claim) || (drain.rollout.is_some() && !runs_document);
+    let Some(drain) = view.drain.filter(claimed) else { return Some(Keep::Undrained) };
+    if view.host.is_some() && drain.last_listing.is_some() && drain.registrations.is_empty() {
+        // It has joined the cluster since its drain searched for it.
+        return Some(Keep::Undrained);
+    }
+    let held = drain.hold.as_ref().map(|_| Keep::Draining);
+    let listed = drain.last_listing.is_some() && drain.is_draining();
+    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| listed) else { return held };
+    if let Some(keep) = unproved(cx, drain).find_map(|service| awaited(cx, cluster, drain, service)) {
+        return Some(keep);
+    }
+    // A task placed just before the drain may not be listed yet. That matters only if its
+    // service could be one without proof.
+    let safe = |name: &String| {
+        cx.rollout.progress.proved.contains(name)
+            || cluster.services.get(name).is_some_and(|service| service.daemon)
+    };
+    let could_hide =
+        !cx.rollout.is_rolling_back() && !drain.is_settled() && !cluster.service_names.iter().all(safe);
+    let has_job = drain.tasks_of(&[TaskKind::Standalone], cx.policy).next().is_some();
+    held.filter(|_| has_job || runs_document || could_hide || !strategy::of(cx).rules().terminates_on_proof)
+}
+
+/// A service without proof keeps the instance unless it has left for other old instances.
+fn awaited(cx: &PlanContext, cluster: &Cluster, drain: &Drain, name: &str) -> Option<Keep> {
+    let service = cluster.services.get(name).filter(|service| service.desired > 0)?;
+    if !cluster.tasks.contains_key(&drain.instance) {
+        return Some(Keep::Unread);
+    }
+    let here = cx.to_move(cluster, &drain.instance).into_iter().filter(|it| *it == name).count();
+    if !cluster.new_tasks.get(name).is_some_and(Vec::is_empty) || !service.is_whole_without(here) {
+        return Some(Keep::Unproved(name.to_owned()));
+    }
+    // Leaving is believed only from a listing that is too late to be stale.
+    (here > 0 || !drain.is_settled()).then_some(Keep::Draining)
+}
+
+/// Whatever must be asked of AWS before [`keeps`] can say more.
+pub fn advance(cx: &PlanContext, taken: &[InstanceView], claim: Claim) -> Option<Step> {
+    let kept_by = |keep: Keep| {
+        let kept = taken.iter().filter(|it| keeps(cx, it, claim).as_ref() == Some(&keep));
+        Some(ids(kept)).filter(|ids| !ids.is_empty())
+    };
+    let drain = |ids| Step::act(StateName::Drain, Action::Drain(ids, claim));
+    kept_by(Keep::Undrained).map(drain).or_else(|| kept_by(Keep::Unread).map(Step::Inspect))
+}
+
+/// The service that keeps an instance for lack of proof, and when the rollout fails for that.
+pub(super) fn missing(cx: &PlanContext, view: &InstanceView) -> Option<(String, Timestamp)> {
+    let Keep::Unproved(service) = keeps(cx, view, Claim::MoveTasks)? else { return None };
+    Some((service, view.taken?.at + cx.policy.ready_timeout + cx.policy.prove_for))
+}
+
+/// If a drained instance's services or document have not come through.
+pub(super) fn failure(cx: &PlanContext) -> Option<String> {
+    cx.taken().iter().find_map(|view| {
+        if let Some(Hold::DocumentFailed { name, detail }) = view.drain.and_then(|drain| drain.hold.as_ref())
+        {
+            return Some(format!("document {name} failed on {} ({detail})", view.id()));
+        }
+        let (service, _) = missing(cx, view).filter(|(_, deadline)| *deadline <= cx.now)?;
+        let limit = show_duration(cx.policy.ready_timeout);
+        Some(format!("service {service} did not run healthy on a new instance within {limit}"))
+    })
+}
+
+pub fn wait_for_taken(cx: &PlanContext) -> Step {
+    let taken = cx.taken();
+    if let Some((service, _)) = taken.iter().find_map(|view| missing(cx, view)) {
+        let due =
+            cx.rollout.progress.healthy_since.values().map(|(_, since)| *since + cx.policy.prove_for).min();
+        let left = due.map_or(waits::backoff(cx), |due| due.duration_since(cx.now));
+        return Step::poll(Wait::Proof { service }, left.min(seconds(20)));
+    }
+    let just_taken = cx.rollout.restore.taken.values().any(|taken| !passed(taken.at, seconds(120), cx.now));
+    match waits::for_drains(cx, &taken) {
+        Step::Wait(wait, _) if cx.expects_instances() || just_taken => Step::poll(wait, waits::interval(cx)),
+        step => step,
+    }
+}

@@ -1,0 +1,96 @@
+//! The plain sentences that say where a rollout stands.
+
+use super::{PlanContext, State, proof};
+use crate::instance::InstanceId;
+use crate::policy::show_duration;
+use crate::rollout::{Action, Ending, Outcome, Step, Wait};
+use crate::text::{quoted, some_of};
+use crate::time::show;
+
+/// Instances that are gone, and all that this rollout replaces.
+pub fn tally(cx: &PlanContext) -> (u32, u32) {
+    let going = cx.count(|it| it.is_old() && it.state == State::Leaving && it.record.terminated);
+    let retyping = cx.rollout.restore.retyping.as_ref().map(|change| &change.instance);
+    let terminated = cx.rollout.progress.terminated;
+    (
+        terminated.saturating_sub(going),
+        terminated + cx.count(|it| it.is_due() || retyping == Some(&it.member.id)),
+    )
+}
+
+pub fn verb(cx: &PlanContext) -> &'static str {
+    if cx.fleet.group.is_set() { "retyped" } else { "replaced" }
+}
+
+/// Describes a step that has not been committed yet.
+pub fn describe(cx: &PlanContext, step: &Step) -> String {
+    let doing = match step {
+        Step::Finish(ending) => return final_message(cx, ending),
+        Step::Inspect(ids) => format!("reading the tasks of {}", some_of(ids, 1)),
+        Step::Wait(wait @ Wait::Proof { .. }, _) => {
+            let deadline = cx.taken().iter().filter_map(|it| proof::missing(cx, it)).map(|(_, at)| at).min();
+            let fails = deadline.map(|at| format!("; fails at {}", show(at))).unwrap_or_default();
+            format!("{wait} for {}{fails}", show_duration(cx.policy.prove_for))
+        }
+        Step::Wait(wait, _) => wait.to_string(),
+        Step::Act { actions, .. } => {
+            let main = actions.iter().find(|action| !matches!(action, Action::Resize { .. }));
+            main.or(actions.first()).map(action).unwrap_or_default()
+        }
+    };
+    let (done, total) = tally(cx);
+    match cx.rollout.ending() {
+        Some(_) => format!("restoring the group's sizes and processes; {doing}"),
+        None if cx.rollout.is_rolling_back() => format!("{done} of {total} rolled back; {doing}"),
+        None => format!("{done} of {total} {}; {doing}", verb(cx)),
+    }
+}
+
+/// How it ended, and what to do next.
+fn final_message(cx: &PlanContext, ending: &Ending) -> String {
+    let (name, group, targets) = (&cx.rollout.group, quoted(&cx.rollout.group), &cx.rollout.targets);
+    let reason = ending.reason.trim_end_matches('.');
+    let state = match targets.current.as_ref().filter(|_| cx.rollout.underway.is_some()) {
+        None => "Nothing was changed.".into(),
+        Some(_) if cx.fleet.group.is_set() => {
+            "The instances' changeover:instance-type tags are as you set them.".into()
+        }
+        Some(target) => format!(
+            "The group still launches {target}, so any new instance gets that. To go back: changeover rollback {group}."
+        ),
+    };
+    let next = format!("{state} To try again: changeover retry {group}");
+    let failed = targets.tried.last().map_or("the failed source".into(), ToString::to_string);
+    match ending.outcome {
+        Outcome::Succeeded => format!("{name}: {reason}."),
+        Outcome::Failed => format!("{name}: the rollout failed: {reason}. {next}"),
+        Outcome::Aborted => format!("{name}: the rollout was aborted: {reason}. {next}"),
+        Outcome::RolledBack => format!(
+            "{name}: the rollout was rolled back: {reason}. If your Terraform or CloudFormation still names {failed}, \
+             change it, or the next deployment points the group at that again."
+        ),
+    }
+}
+
+fn action(action: &Action) -> String {
+    let some = |ids: &[InstanceId]| some_of(ids, 1);
+    match action {
+        Action::Resize { to, .. } => {
+            format!("setting the sizes to minimum {}, desired {}, maximum {}", to.min, to.desired, to.max)
+        }
+        Action::Suspend(processes) => format!("suspending {}", processes.join(", ")),
+        Action::Resume(processes) => format!("resuming {}", processes.join(", ")),
+        Action::Cordon(ids) => format!("cordoning {}", some(ids)),
+        Action::Uncordon(ids) => format!("lifting the cordon from {}", some(ids)),
+        Action::Drain(ids, _) => format!("draining {}", some(ids)),
+        Action::Undrain(ids) => format!("putting {} back into service", some(ids)),
+        Action::EnterStandby(ids) => format!("moving {} to standby", some(ids)),
+        Action::ExitStandby(ids) => format!("bringing {} back from standby", some(ids)),
+        Action::Terminate { instances, .. } => format!("terminating {}", some(instances)),
+        Action::DiscardWarm(ids) => format!("discarding {} from the warm pool", some(ids)),
+        Action::Stop(id) => format!("stopping {id}"),
+        Action::Retype(id, to) => format!("changing {id} to {to}"),
+        Action::Start(id) => format!("starting {id}"),
+        Action::Repoint(target) => format!("pointing the group back at {target}"),
+    }
+}

@@ -1,0 +1,54 @@
+//! Telling people and programs that a rollout has started, needs them, or has ended.
+
+use jiff::Timestamp;
+
+use super::{Outcome, Rollout, Urgency, Waiting};
+use crate::alert::Alert;
+use crate::policy::show_duration;
+use crate::time::passed;
+
+pub fn progress(before: &Rollout, rollout: &Rollout, log_group: &str, now: Timestamp) -> Vec<Alert> {
+    let (group, id) = (&rollout.group, &rollout.id);
+    let started = (before.underway.is_none() && rollout.underway.is_some()).then(|| Alert {
+        key: format!("{id} started"),
+        text: None,
+        event: Some(("Rollout Started", "RolloutsStarted")),
+    });
+    let refused = rollout.refused.as_ref().filter(|(since, _)| passed(*since, rollout.alert_after, now));
+    let refused = refused.filter(|_| rollout.ending().is_some()).map(|(since, error)| {
+        let text = format!(
+            "{group}: AWS keeps refusing to restore the group's sizes and processes ({error}). changeover goes on trying."
+        );
+        Alert::new(format!("{id} refused {since}"), text)
+    });
+    [started, refused, waiting(rollout, log_group, now)].into_iter().flatten().collect()
+}
+
+fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> {
+    let (group, Waiting { wait, since }) = (&rollout.group, rollout.waiting.as_ref()?);
+    let lasted = match wait.urgency() {
+        Urgency::NeedsAPerson => String::new(),
+        Urgency::IfItLasts if passed(*since, rollout.alert_after, now) => {
+            format!(" It has been so for {}.", show_duration(now.duration_since(*since)))
+        }
+        _ => return None,
+    };
+    // A wait that is interrupted by a failed call is still the same wait.
+    let (targets, orders) = (rollout.targets.tried.len(), rollout.orders.len());
+    Some(Alert {
+        key: format!("{} {} {targets} {} {orders}", rollout.id, wait.kind(), rollout.replaced),
+        text: Some(format!("{group}: {}.{lasted} {}", rollout.status, wait.remedy(group, log_group))),
+        event: Some(("Rollout Waiting", "RolloutsWaiting")),
+    })
+}
+
+pub fn end(rollout: &Rollout) -> Alert {
+    let metric = match rollout.outcome() {
+        Some(Outcome::Succeeded) => "RolloutsSucceeded",
+        Some(Outcome::Aborted) => "RolloutsAborted",
+        _ => "RolloutsFailed",
+    };
+    let needs_a_look = rollout.outcome() != Some(Outcome::Succeeded) || rollout.skipped > 0;
+    let text = needs_a_look.then(|| rollout.status.clone());
+    Alert { key: format!("{} ended", rollout.id), text, event: Some(("Rollout Ended", metric)) }
+}

@@ -1,0 +1,155 @@
+//! The targets that a rollout works towards, and which of them each instance came from.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Direction, InstanceRecord, Progress, Rollout, Scope};
+use crate::fleet::Fleet;
+use crate::group::Member;
+use crate::instance::{Ec2Instances, InstanceId};
+use crate::launch::{Image, Match, Source, Target};
+use crate::planner::zones;
+use crate::policy::Policy;
+use crate::rollout::SizeBaseline;
+use crate::time::passed;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Targets {
+    /// What the group launches, and since when that is known. None before the first observation.
+    #[serde(rename = "target")]
+    pub current: Option<Target>,
+    #[serde(rename = "target_since")]
+    pub since: Timestamp,
+    /// Every target that this rollout has worked towards, apart from a rollback's.
+    pub tried: Vec<Target>,
+    /// The last good target, which a rollback returns to.
+    pub previous: Option<Target>,
+}
+
+impl Rollout {
+    /// Before the first observation, this says where to search first.
+    pub fn set_cluster(&mut self, cluster: Option<String>) {
+        self.0.cluster = cluster;
+    }
+
+    /// For thinking through the rollout of a change that is yet to be made.
+    pub fn assume_next_change(&mut self) {
+        self.0.targets.previous = self.targets.current.clone();
+        self.0.targets.tried.clear();
+    }
+
+    /// The members about which EC2 must be asked before [`Rollout::note_members`].
+    pub fn undescribed(&self, fleet: &Fleet, policy: &Policy) -> Vec<InstanceId> {
+        let (images, addresses) = (self.needs_images(fleet), policy.needs_addresses());
+        let complete = |it: &InstanceRecord| {
+            it.launched.is_some() && (!images || it.image.is_some()) && (!addresses || it.address.is_some())
+        };
+        let staying = fleet.group.members.iter().filter(|member| member.lifecycle.is_staying());
+        staying
+            .filter(|it| !self.instances.get(&it.id).is_some_and(complete))
+            .map(|it| it.id.clone())
+            .collect()
+    }
+
+    fn needs_images(&self, fleet: &Fleet) -> bool {
+        let Targets { tried, previous, .. } = &self.targets;
+        tried.iter().chain(previous).chain([&fleet.target]).any(Target::depends_on_images)
+    }
+
+    /// Takes in the group's present target and members.
+    pub fn note_members(&mut self, fleet: &Fleet, described: &Ec2Instances, policy: &Policy, now: Timestamp) {
+        let (booting, images) = (self.has_observed(), self.needs_images(fleet));
+        for member in &fleet.group.members {
+            let arrival = InstanceRecord { booting, ..InstanceRecord::default() };
+            let record = self.0.instances.entry(member.id.clone()).or_insert(arrival);
+            if let Some(instance) = described.get(&member.id) {
+                (record.launched, record.order) = (instance.launched, instance.order());
+                record.image = instance.image.clone().filter(|_| images);
+                record.address = instance.address.filter(|_| policy.needs_addresses());
+            }
+        }
+        self.follow(&fleet.target, now);
+        if !self.has_observed() {
+            self.0.restore.sizes = Some(SizeBaseline::new(fleet.group.sizes, now));
+            self.0.was_even = zones::is_even(&fleet.group);
+            self.note_first_members(fleet, policy, now);
+        }
+    }
+
+    fn follow(&mut self, target: &Target, now: Timestamp) {
+        let Targets { current, tried, previous, .. } = &self.targets;
+        if current.as_ref() == Some(target) || (self.ending().is_some() && current.is_some()) {
+            return;
+        }
+        let change_undone = current.is_some() && previous.as_ref() == Some(target);
+        if !self.is_rolling_back() && !change_undone && !tried.contains(target) {
+            self.0.targets.tried.push(target.clone());
+        }
+        let fields = &mut self.0;
+        if matches!(fields.direction, Direction::Stalled { .. }) {
+            fields.direction = Direction::Forward;
+        }
+        (fields.targets.current, fields.targets.since, fields.shortest_boot) =
+            (Some(target.clone()), now, None);
+        fields.progress = Progress { put_back: fields.progress.put_back, ..Progress::default() };
+        fields.restore.taken.values_mut().for_each(|taken| taken.at = now);
+    }
+
+    fn note_first_members(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+        let members = &fleet.group.members;
+        for member in members {
+            let asked = match &self.request.scope {
+                Scope::Outdated => false,
+                Scope::All => true,
+                Scope::Instances(ids) => ids.contains(&member.id),
+            };
+            let current = self.match_of(&fleet.target, member) != Match::Outdated;
+            let record = self.0.instances.entry(member.id.clone()).or_default();
+            let young = record.launched.is_none_or(|at| !passed(at, policy.ready_timeout, now));
+            (record.asked, record.booting) = (asked, current && young && !asked);
+        }
+        if !self.is_rolling_back() {
+            let in_use =
+                |target: &Target| members.iter().any(|it| self.match_of(target, it) == Match::Current);
+            // Instances do not name a launch configuration that has been deleted.
+            let deleted = |target: &Target| {
+                matches!(target.base, Source::Configuration(_))
+                    && members.iter().any(|it| it.origin.source.is_none())
+            };
+            let suggested = self.targets.previous.clone().filter(|target| *target != fleet.target);
+            let known_good = suggested.clone().filter(in_use).or_else(|| self.commonest_outdated(fleet));
+            self.0.targets.previous = known_good.or(suggested.filter(deleted));
+        }
+    }
+
+    /// What most of the outdated instances run, for a group whose earlier target was never seen.
+    fn commonest_outdated(&self, fleet: &Fleet) -> Option<Target> {
+        let mut counts: BTreeMap<Source, usize> = BTreeMap::new();
+        let good = |it: &&Member| {
+            self.match_of(&fleet.target, it) == Match::Outdated && !self.is_from_tried_target(it)
+        };
+        for member in fleet.group.members.iter().filter(good) {
+            let Some(mut source) = member.origin.source.clone() else { continue };
+            if let Source::Template { image, .. } = &mut source {
+                *image = self.image_of(member).map(|id| Image { id: id.to_owned(), public: false });
+            }
+            *counts.entry(source).or_default() += 1;
+        }
+        let (source, _) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+        fleet.target.overrides.is_none().then(|| Target::of(source))
+    }
+
+    fn image_of(&self, member: &Member) -> Option<&str> {
+        self.instances.get(&member.id)?.image.as_deref()
+    }
+
+    pub fn match_of(&self, target: &Target, member: &Member) -> Match {
+        target.judge(&member.origin, self.image_of(member))
+    }
+
+    pub fn is_from_tried_target(&self, member: &Member) -> bool {
+        self.targets.tried.iter().any(|tried| self.match_of(tried, member) == Match::Current)
+    }
+}

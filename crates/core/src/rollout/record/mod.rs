@@ -1,0 +1,173 @@
+//! What is stored about a rollout. Anyone may read a field, and only this module can write one.
+//!
+//! | file | writes |
+//! | --- | --- |
+//! | `lock` | which execution may act |
+//! | `direction` | where it is heading, on an operator's order or a decision |
+//! | `members` | the targets, and what EC2 says of each instance |
+//! | `track` | what an observation shows of the last step, the gates and proof |
+//! | `commit` | each step, before it is taken |
+
+mod commit;
+mod direction;
+mod lock;
+mod members;
+mod progress;
+mod restore;
+mod track;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use self::lock::ExecutionStatus;
+use self::lock::Lock;
+use self::members::Targets;
+pub use self::progress::Barrier;
+use self::progress::Progress;
+use self::restore::ToRestore;
+pub use self::restore::{Retyping, Taken};
+use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
+use crate::instance::InstanceId;
+use crate::launch::Target;
+use crate::policy::Policy;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rollout(Fields);
+
+impl Deref for Rollout {
+    type Target = Fields;
+
+    fn deref(&self) -> &Fields {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fields {
+    pub id: String,
+    pub group: String,
+    pub request: Request,
+    pub started: Timestamp,
+    #[serde(flatten)]
+    pub lock: Lock,
+    #[serde(flatten)]
+    pub targets: Targets,
+    #[serde(flatten)]
+    pub restore: ToRestore,
+    pub progress: Progress,
+
+    #[serde(rename = "course")]
+    pub direction: Direction,
+    /// When the checks before the start were passed.
+    pub underway: Option<Timestamp>,
+    /// The operators' orders that have been applied.
+    pub orders: Vec<Order>,
+    pub paused: bool,
+
+    pub cluster: Option<String>,
+    /// The daemon services that a new instance must run. None before the first observation.
+    pub daemons: Option<BTreeSet<String>>,
+    #[serde(rename = "known")]
+    pub instances: BTreeMap<InstanceId, InstanceRecord>,
+    /// Whether the zones were even at the start.
+    pub was_even: bool,
+    #[serde(rename = "looked")]
+    pub observed: Timestamp,
+    /// The greatest age at which every new instance so far was still booting.
+    pub shortest_boot: Option<SignedDuration>,
+
+    #[serde(rename = "doing")]
+    pub pending: Option<PendingStep>,
+    /// Since when AWS has refused our steps, and its latest error.
+    pub refused: Option<(Timestamp, String)>,
+    pub waiting: Option<Waiting>,
+    /// The policy's value as last read, for when the group cannot be read.
+    pub alert_after: SignedDuration,
+    /// The latest plain sentence.
+    pub status: String,
+    /// Instances terminated, over all targets.
+    pub replaced: u32,
+    /// Outdated instances that the policy said to leave.
+    pub skipped: u32,
+}
+
+impl Rollout {
+    /// `last` is the group's latest rollout, and `from` the target before the change, where known.
+    /// `random` tells two that start in the same second apart.
+    pub fn new(
+        group: &str,
+        request: Request,
+        last: Option<&Rollout>,
+        from: Option<Target>,
+        random: u16,
+        now: Timestamp,
+    ) -> Rollout {
+        let id = format!("{}-{random:04x}", now.strftime("%Y%m%dT%H%M%S"));
+        let unfinished =
+            last.filter(|last| matches!(last.outcome(), Some(Outcome::Failed | Outcome::Aborted)));
+        let previous = unfinished.and_then(|last| last.targets.previous.clone()).or(from);
+        // What that one launched is no more to be trusted now, and a rollback replaces it too.
+        let tried =
+            unfinished.filter(|_| request.scope == Scope::Outdated).map_or(&[][..], |it| &it.targets.tried);
+        let tried = tried[tried.len().saturating_sub(10)..].to_vec();
+        Rollout(Fields {
+            lock: Lock::new(group, &id, 1),
+            targets: Targets { current: None, since: now, tried, previous },
+            id,
+            group: group.to_owned(),
+            request,
+            started: now,
+            observed: now,
+            alert_after: Policy::default().alert_after,
+            status: "starting".into(),
+            ..Fields::default()
+        })
+    }
+
+    /// The rollout that undoes this one, which has ended.
+    pub fn undoing(&self, by: &str, random: u16, now: Timestamp) -> Rollout {
+        let request = Request { by: by.to_owned(), scope: Scope::Outdated, ..self.request.clone() };
+        let mut rollback =
+            Rollout::new(&self.group, request, None, self.targets.previous.clone(), random, now);
+        rollback.0.targets.tried.clone_from(&self.targets.tried);
+        rollback.roll_back(format!("{by} asked for a rollback"));
+        rollback
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.lock.ended.is_none()
+    }
+
+    /// How it ended, once it has.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.lock.ended.and(self.ending()).map(|ending| ending.outcome)
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        if let Direction::Restoring(ending) = &self.direction { Some(ending) } else { None }
+    }
+
+    pub fn is_rolling_back(&self) -> bool {
+        matches!(self.direction, Direction::Back { .. })
+    }
+
+    /// Rolling back, and the group has yet to be pointed at its previous source.
+    pub fn is_repointing(&self) -> bool {
+        matches!(self.direction, Direction::Back { changed: None, .. })
+    }
+
+    /// Until it has, it has changed nothing.
+    pub fn has_observed(&self) -> bool {
+        self.restore.sizes.is_some()
+    }
+
+    fn mark(&mut self, ids: &[InstanceId], change: impl Fn(&mut InstanceRecord)) {
+        for id in ids {
+            self.0.instances.get_mut(id).map(&change);
+        }
+    }
+}

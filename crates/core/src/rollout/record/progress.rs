@@ -1,0 +1,63 @@
+//! How far a rollout has come towards its present target. A new target starts this afresh.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::instance::InstanceId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Instances to replace when work on this target began, and how many have been terminated.
+    pub total: u32,
+    pub terminated: u32,
+    /// The counts at which the latest checkpoint and the latest pause were passed.
+    pub checkpoint: u32,
+    pub pause: u32,
+    #[serde(rename = "resting_since")]
+    pub barrier_since: Option<Timestamp>,
+    /// Since when it has waited for approval, and whether that has come.
+    pub asked: Option<Timestamp>,
+    pub approved: bool,
+    /// Services that have run healthy on a new instance for `prove-for`.
+    pub proved: BTreeSet<String>,
+    /// For the others: one task on a new instance, and since when it has been healthy.
+    #[serde(rename = "trials")]
+    pub healthy_since: BTreeMap<String, (String, Timestamp)>,
+    /// New instances that failed and were replaced.
+    pub failures: u32,
+    /// Since when new instances have failed to launch, or have been terminated before they served.
+    #[serde(rename = "barren_since")]
+    pub launches_failing_since: Option<Timestamp>,
+    /// When an instance last came into service or left it.
+    pub last_change: Option<Timestamp>,
+    /// The warm pool instances that were last marked for replacement.
+    pub discarded: Vec<InstanceId>,
+    /// Up-to-date instances that were replaced to even the zones out.
+    pub corrections: u32,
+    /// A try at cordoning was cut short.
+    pub recordon: bool,
+    /// When instances were last put back into service.
+    pub put_back: Option<Timestamp>,
+}
+
+/// A point that no further instance passes until a wait is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Barrier {
+    Pause,
+    Checkpoint,
+    /// The work has moved, and the old instances are about to go.
+    Cutover,
+    End,
+}
+
+impl Progress {
+    pub(super) fn pass(&mut self, barrier: Barrier) {
+        if barrier == Barrier::Checkpoint {
+            self.checkpoint = self.terminated;
+        }
+        self.pause = self.terminated;
+        (self.barrier_since, self.asked, self.approved) = (None, None, false);
+    }
+}

@@ -1,0 +1,156 @@
+//! Bringing a rollout's record into line with what has been observed.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Rollout;
+use crate::fleet::Fleet;
+use crate::instance::InstanceId;
+use crate::planner::{Observation, PlanContext, State};
+use crate::policy::Policy;
+use crate::rollout::{ACT_WITHIN, Action, PendingStep, Role};
+use crate::time::{STALE, passed, seconds};
+
+/// A rollout that waits for proof observes more often than this.
+const LONGEST_GAP: SignedDuration = seconds(60);
+
+impl Observation {
+    /// Returns false if the last step's effects are still unknown, so that nothing may be decided.
+    pub fn track(&mut self) -> bool {
+        let unchecked = self.fleet.group.members.iter().filter(|member| !self.is_checked(member));
+        let unchecked: Vec<InstanceId> = unchecked.map(|member| member.id.clone()).collect();
+        let (rollout, fleet, policy, now) = (&mut self.rollout, &self.fleet, &self.policy, self.now);
+        rollout.mark(&unchecked, |record| record.check = None);
+        for (id, check) in &fleet.evidence.checks {
+            rollout.0.instances.entry(id.clone()).and_modify(|record| record.check = Some(check.clone()));
+        }
+        rollout.0.daemons = fleet.cluster.as_ref().map(|cluster| cluster.daemons.clone());
+        let accounted = rollout.track_step(fleet, now);
+        rollout.forget_departed(fleet);
+        rollout.track_gates(fleet, policy, now);
+        rollout.track_launches(fleet, policy, now);
+        rollout.track_proof(fleet, policy, now);
+        if fleet.conflicting_update.is_some() {
+            // A refresh launches from a source that the group does not show.
+            rollout.0.targets.since = now;
+        }
+        rollout.0.observed = now;
+        accounted
+    }
+}
+
+impl Rollout {
+    fn track_step(&mut self, fleet: &Fleet, now: Timestamp) -> bool {
+        let (pending, group) = (self.pending.clone(), &fleet.group);
+        let over = pending.as_ref().and_then(|it| it.ended.or(it.claimed.map(|at| at + ACT_WITHIN)));
+        let may_yet_show = over.is_some_and(|over| !passed(over, STALE, now));
+        let complete = pending.as_ref().is_none_or(|it| it.done == it.actions.len());
+        if !complete && may_yet_show {
+            return false;
+        }
+        if let (Some(sizes), Some(PendingStep { claimed: None, .. })) = (&mut self.0.restore.sizes, &pending)
+        {
+            sizes.cancel_write();
+        }
+        if !self.0.restore.sizes.as_mut().is_none_or(|sizes| sizes.reconcile(group.sizes, may_yet_show, now))
+        {
+            return false;
+        }
+        let Some(pending) = pending else { return true };
+        let unseen = |action: &Action| match action {
+            Action::Suspend(processes) => processes.iter().any(|process| !group.suspended.contains(process)),
+            Action::Repoint(_) => self.targets.tried.contains(&fleet.target),
+            _ => false,
+        };
+        if may_yet_show && pending.actions.iter().any(unseen) {
+            return false;
+        }
+        let (done, unknown) = pending.actions.split_at(pending.done.min(pending.actions.len()));
+        done.iter().for_each(|action| self.after(action, now));
+        unknown.iter().for_each(|action| self.revoke(action, fleet));
+        if complete {
+            self.0.refused = None;
+        } else if let Some(error) = pending.error {
+            self.0.refused = Some((self.0.refused.take().map_or(now, |(since, _)| since), error));
+        }
+        self.0.pending = None;
+        // A process that someone has resumed is no longer ours to resume.
+        self.0.restore.suspended.retain(|process| group.suspended.contains(process));
+        true
+    }
+
+    fn forget_departed(&mut self, fleet: &Fleet) {
+        let members = || fleet.group.members.iter();
+        let listed: BTreeSet<&InstanceId> = members().map(|member| &member.id).collect();
+        self.0.instances.retain(|id, _| listed.contains(id));
+        let staying: BTreeSet<&InstanceId> =
+            members().filter(|it| it.lifecycle.is_staying()).map(|it| &it.id).collect();
+        self.0.restore.taken.retain(|id, _| staying.contains(id));
+    }
+
+    fn track_gates(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+        // A tag that cannot be read may be that of a gate.
+        let gates_unknown = !policy.problems.is_empty() && self.ending().is_none();
+        for member in fleet.group.members.iter().filter(|member| member.lifecycle.is_capacity()) {
+            let (role, fields) = (self.role(member), &mut self.0);
+            let Some(record) = fields.instances.get_mut(&member.id) else { continue };
+            if member.gate.is_some() || role == Role::Unknown {
+                let never_passed = record.booting && record.passing_since.is_none();
+                record.down_since.get_or_insert(record.launched.filter(|_| never_passed).unwrap_or(now));
+                record.passing_since = None;
+                continue;
+            }
+            if !record.booting {
+                (record.down_since, record.returning) = (None, false);
+                continue;
+            }
+            // An instance that keeps dropping out of its warm-up must still run into the timeout.
+            if !passed(*record.passing_since.get_or_insert(now), policy.warmup, now) || gates_unknown {
+                continue;
+            }
+            if let Some(launched) = record.launched.filter(|at| *at >= fields.targets.since) {
+                let boot = fields.observed.duration_since(launched).max(SignedDuration::ZERO);
+                fields.shortest_boot = Some(fields.shortest_boot.map_or(boot, |shortest| shortest.min(boot)));
+            }
+            (record.booting, record.passing_since, record.down_since) = (false, None, None);
+            (fields.progress.launches_failing_since, fields.progress.last_change) = (None, Some(now));
+        }
+    }
+
+    /// Auto Scaling replaces an unhealthy instance itself, so none may live to reach the timeout. The
+    /// clock therefore runs on from one to the next, and through failed launches.
+    fn track_launches(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+        let cx = PlanContext::new(fleet, self, policy, now);
+        let died_booting = cx
+            .all(|it| it.role == Role::New && it.record.booting && !it.record.terminated && !it.is_present());
+        let failed = fleet.failed_launch.as_ref().map(|(at, _)| *at).filter(|at| *at >= self.targets.since);
+        let first = died_booting.iter().filter_map(|it| it.record.launched).chain(failed).min();
+        let expecting = cx.is_launching() || cx.any(|it| it.state == State::Booting);
+        let progress = &mut self.0.progress;
+        let first = first.map(|at| progress.last_change.map_or(at, |change| at.max(change)));
+        progress.launches_failing_since = progress.launches_failing_since.or(first).filter(|_| expecting);
+    }
+
+    fn track_proof(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+        // Time in which the tasks were not observed does not count towards the timeout.
+        let unobserved = (now.duration_since(self.observed) - LONGEST_GAP).max(SignedDuration::ZERO);
+        self.0.restore.taken.values_mut().for_each(|taken| taken.at = now.min(taken.at + unobserved));
+        let progress = &mut self.0.progress;
+        let mut earlier = std::mem::take(&mut progress.healthy_since);
+        let Some(cluster) = &fleet.cluster else { return };
+        for (service, tasks) in &cluster.new_tasks {
+            let healthy =
+                tasks.iter().filter(|(id, task)| cluster.is_healthy(id, task, &fleet.evidence.balancers));
+            let healthy: BTreeSet<&String> = healthy.map(|(_, it)| &it.task.arn).collect();
+            let still = earlier.remove(service).filter(|(task, _)| healthy.contains(task));
+            match still.or_else(|| healthy.first().map(|task| (task.to_string(), now))) {
+                Some((_, since)) if passed(since, policy.prove_for, now) => {
+                    _ = progress.proved.insert(service.clone())
+                }
+                Some(task) => drop(progress.healthy_since.insert(service.clone(), task)),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Telling our changes to a group's sizes from other people's.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::capacity::{Sizes, Units};
+use crate::time::{STALE, passed};
+
+/// How long our own calls are remembered. A report of a call that is older cannot be told from them.
+const MEMORY: SignedDuration = SignedDuration::from_mins(30);
+
+/// One call that set some of a group's sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resize {
+    pub at: Timestamp,
+    /// Minimum, desired and maximum, where the call gave them.
+    pub values: [Option<Units>; 3],
+}
+
+impl Resize {
+    /// The call that writes only what differs.
+    pub fn between(from: Sizes, to: Sizes, at: Timestamp) -> Resize {
+        Resize { at, values: from.changes_to(to) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SizeBaseline {
+    /// What the sizes would be without this rollout.
+    pub baseline: Sizes,
+    /// What they were last known to be.
+    pub held: Sizes,
+    writing: Option<Write>,
+    /// What a stale read could still show, and when that was replaced.
+    earlier: Option<(Sizes, Timestamp)>,
+    /// As of when each size's baseline is known.
+    as_of: [Timestamp; 3],
+    own_calls: Vec<Resize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Write {
+    to: Sizes,
+    /// The desired capacity moves instance by instance, so it can be left part of the way.
+    stepwise: bool,
+}
+
+impl SizeBaseline {
+    pub fn new(sizes: Sizes, now: Timestamp) -> SizeBaseline {
+        SizeBaseline { baseline: sizes, held: sizes, as_of: [now; 3], ..SizeBaseline::default() }
+    }
+
+    /// The surge that is held now.
+    pub fn extra(&self) -> Units {
+        self.held.desired - self.baseline.desired
+    }
+
+    /// The sizes that hold `extra` units. The minimum keeps a scaling policy from taking them away.
+    pub fn with_extra(&self, extra: Units) -> Sizes {
+        let desired = self.baseline.desired + extra;
+        match extra {
+            Units::ZERO => self.baseline,
+            _ => Sizes { min: desired, desired, max: self.baseline.max.max(desired) },
+        }
+    }
+
+    pub fn is_at_baseline(&self) -> bool {
+        self.held == self.baseline && self.writing.is_none()
+    }
+
+    /// Notes a change before it is made.
+    pub fn begin_write(&mut self, to: Sizes, stepwise: bool) {
+        self.writing = Some(Write { to, stepwise });
+    }
+
+    /// The change that was noted is known not to have been tried.
+    pub fn cancel_write(&mut self) {
+        self.writing = None;
+    }
+
+    /// Takes in an observation. `may_yet_show` says that our last write could still become visible.
+    /// Returns false if the observation cannot be interpreted yet.
+    pub fn reconcile(&mut self, seen: Sizes, may_yet_show: bool, now: Timestamp) -> bool {
+        if let Some(write) = self.writing.clone() {
+            if seen != write.to && may_yet_show {
+                return false;
+            }
+            let before = self.held;
+            let ours = |seen: Units, to: Units, before: Units| if seen == to { to } else { before };
+            let between = before.desired.min(write.to.desired)..=before.desired.max(write.to.desired);
+            let part_way = write.stepwise && between.contains(&seen.desired);
+            self.held = Sizes {
+                min: ours(seen.min, write.to.min, before.min),
+                desired: if part_way {
+                    seen.desired
+                } else {
+                    ours(seen.desired, write.to.desired, before.desired)
+                },
+                max: ours(seen.max, write.to.max, before.max),
+            };
+            self.writing = None;
+            self.earlier = Some((before, now));
+        }
+        if seen != self.held {
+            if self.earlier.is_some_and(|(sizes, at)| sizes == seen && !passed(at, STALE, now)) {
+                return false;
+            }
+            self.adopt(seen, now);
+        }
+        true
+    }
+
+    pub fn note_own(&mut self, call: Resize) {
+        self.own_calls.retain(|earlier| !passed(earlier.at, MEMORY, call.at));
+        self.own_calls.push(call);
+    }
+
+    /// Whether a call that the trail reports is surely someone else's.
+    pub fn is_foreign(&self, call: &Resize, now: Timestamp) -> bool {
+        !passed(call.at, MEMORY / 2, now) && self.own_calls.iter().all(|own| own.values != call.values)
+    }
+
+    /// Takes in someone else's call from the trail. No read shows one that wrote the value which was
+    /// there already, such as a desired capacity of 4 while 3 and a surge of 1 are held, or one that
+    /// we wrote over at once. Noting a call twice, or after a later change, does nothing.
+    pub fn note_foreign(&mut self, call: &Resize) {
+        let newer = |index: usize| call.values[index].filter(|_| call.at > self.as_of[index]);
+        self.rebase(Resize { at: call.at, values: [0, 1, 2].map(newer) });
+    }
+
+    fn adopt(&mut self, seen: Sizes, now: Timestamp) {
+        let mut change = Resize::between(self.held, seen, now);
+        // Putting the old maximum back, as Terraform does, cuts the desired capacity down to it.
+        // Nobody asked for that value.
+        if seen.max < self.held.max && seen.max == self.baseline.max && seen.desired == seen.max {
+            change.values[1] = None;
+        }
+        self.rebase(change);
+        self.held = seen;
+    }
+
+    /// Each size that someone else wrote becomes its own baseline, and the others make way.
+    fn rebase(&mut self, change: Resize) {
+        let ([min, desired, max], baseline) = (change.values, &mut self.baseline);
+        let at_least = min.max(desired).unwrap_or_default();
+        baseline.max = max.unwrap_or(baseline.max).max(at_least);
+        baseline.min = min.unwrap_or(baseline.min).min(desired.unwrap_or(baseline.max));
+        baseline.desired = desired.unwrap_or(baseline.desired).clamp(baseline.min, baseline.max);
+        for (as_of, value) in self.as_of.iter_mut().zip(change.values) {
+            *as_of = value.map_or(*as_of, |_| change.at);
+        }
+    }
+}

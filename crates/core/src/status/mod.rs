@@ -1,0 +1,206 @@
+//! Whether a group runs what it would launch now, and if not, whether it is going to.
+//!
+//! `status`, `why`, `wait`, `doctor` and the custom resource all show what [`group_status`] says.
+
+mod deadline;
+mod phase;
+mod progress;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::deadline::deadline;
+pub use self::phase::Phase;
+pub use self::progress::WaitProgress;
+use crate::group::{Group, Lifecycle, Member};
+use crate::launch::{Match, Target};
+use crate::policy::Mode;
+use crate::rollout::{Outcome, Rollout, Wait};
+use crate::text::{counted, quoted};
+use crate::trigger::{LastSeen, Trigger};
+
+/// What a phase means to someone who waits for a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// Every instance runs the target, apart from those that the settings say to skip.
+    Done,
+    /// A rollout is running, or is about to start.
+    UnderWay,
+    AwaitingApproval,
+    /// Nothing will move until a person acts.
+    Blocked,
+    /// The rollout of this target failed, was aborted or was rolled back.
+    Failed,
+    /// The group has been given another target. Only [`WaitProgress`] can tell.
+    Superseded,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupStatus {
+    pub group: String,
+    pub target: Target,
+    pub phase: Phase,
+    pub state: State,
+    /// What is so, without the group's name.
+    pub summary: String,
+    /// What a person can do, where there is something.
+    pub advice: Option<String>,
+    /// The id of the rollout in progress.
+    pub rollout: Option<String>,
+    /// The targets that a rollback is undoing, or has undone.
+    undone: Vec<Target>,
+}
+
+impl GroupStatus {
+    pub fn sentence(&self) -> String {
+        match &self.advice {
+            Some(advice) => format!("{}: {}. {advice}", self.group, self.summary.trim_end_matches('.')),
+            None => format!("{}: {}", self.group, self.summary),
+        }
+    }
+
+    /// Whether a deployment that waits for the group has succeeded, once that is known.
+    pub fn deployment_result(&self) -> Option<bool> {
+        match self.state {
+            State::UnderWay | State::AwaitingApproval => None,
+            // Someone has been alerted, and may yet clear the way.
+            State::Blocked if self.rollout.is_some() => None,
+            state => Some(state == State::Done),
+        }
+    }
+}
+
+pub struct Facts<'a> {
+    pub group: &'a Group,
+    pub target: Target,
+    pub last_seen: Option<LastSeen>,
+    /// The rollout in progress, or else the last one.
+    pub latest: Option<&'a Rollout>,
+    /// An operator has given that an order which it has not applied yet.
+    pub has_new_orders: bool,
+    /// The members that are staying, warm pool included. Not needed during a rollout.
+    pub members: Vec<(Member, Match)>,
+    pub log_group: &'a str,
+    pub now: Timestamp,
+}
+
+type Verdict = (Phase, State, String, Option<String>);
+
+pub fn group_status(facts: Facts) -> GroupStatus {
+    let active = facts.latest.filter(|latest| latest.is_active());
+    let (phase, state, summary, advice) =
+        active.map_or_else(|| at_rest(&facts), |it| in_progress(&facts, it));
+    let undoing = |it: &&Rollout| {
+        it.is_rolling_back() || it.ending().is_some_and(|it| it.outcome == Outcome::RolledBack)
+    };
+    let undone = facts.latest.filter(undoing).map(|latest| latest.targets.tried.clone()).unwrap_or_default();
+    let (group, rollout) = (facts.group.name.clone(), active.map(|active| active.id.clone()));
+    GroupStatus { group, target: facts.target, phase, state, summary, advice, rollout, undone }
+}
+
+fn in_progress(facts: &Facts, rollout: &Rollout) -> Verdict {
+    let wait = rollout.waiting.as_ref().map(|waiting| &waiting.wait);
+    // A new target ends these two waits, as an order may end any.
+    let overtaken = matches!(wait, Some(Wait::Approval | Wait::Stalled { .. }))
+        && rollout.targets.current.as_ref() != Some(&facts.target);
+    let phase = if overtaken || facts.has_new_orders {
+        Phase::moving(rollout)
+    } else {
+        Phase::of(rollout, facts.now)
+    };
+    let state = match phase {
+        Phase::AwaitingApproval => State::AwaitingApproval,
+        Phase::Failed => State::Failed,
+        Phase::Paused | Phase::Blocked => State::Blocked,
+        _ => State::UnderWay,
+    };
+    let can_be_helped =
+        |wait: &&Wait| !phase.is_moving() || matches!(wait, Wait::Room(_) | Wait::CallFailed { .. });
+    let advice = wait.filter(can_be_helped).map(|wait| wait.remedy(&rollout.group, facts.log_group));
+    (phase, state, rollout.status.clone(), advice)
+}
+
+fn at_rest(facts: &Facts) -> Verdict {
+    let Facts { group, target, members, .. } = facts;
+    let (typed, policy) = (quoted(&group.name), group.policy());
+    if group.deleting {
+        return (Phase::Aborted, State::Failed, "the group is being deleted".into(), None);
+    }
+    let last_seen = facts.last_seen.clone().filter(|seen| seen.arn == group.arn);
+    let mut last_seen = last_seen.unwrap_or_else(|| LastSeen::first(group, target, facts.latest));
+    let will_roll = matches!(last_seen.update(target, &policy, facts.latest), Some(Trigger::Roll { .. }));
+    // An earlier group of the same name may have left its record behind.
+    let last =
+        facts.latest.filter(|last| group.created.is_none_or(|at| last.started.as_second() >= at.as_second()));
+    let said = |last: &Rollout| last.status.trim_start_matches(&format!("{}: ", group.name)).to_owned();
+    let failed = |last: &Rollout, advice| (Phase::of(last, facts.now), State::Failed, said(last), advice);
+    let unfinished = last.filter(|last| last.outcome() != Some(Outcome::Succeeded));
+    // Even with no instance left to replace: an alarm may have fired during the last bake.
+    if let Some(last) = unfinished.filter(|last| last.targets.current.as_ref() == Some(target)) {
+        let clear = format!(
+            "To clear this failure: changeover roll {typed}. That replaces only instances that do not run {target}."
+        );
+        return failed(last, (last.outcome() == Some(Outcome::RolledBack)).then_some(clear));
+    }
+
+    let managed = |phase| if policy.is_managed() { phase } else { Phase::Unmanaged };
+    let fix_settings = match policy.problems_text(" ") {
+        _ if !policy.is_managed() => Some(format!(
+            "changeover does not manage the group. Tag it changeover:mode=roll. To see what it needs: changeover doctor {typed}"
+        )),
+        problems => {
+            problems.map(|problems| format!("Its tags block rollouts until they are fixed. {problems}"))
+        }
+    };
+    if members.iter().all(|(_, matched)| *matched == Match::Current) {
+        return (
+            managed(Phase::UpToDate),
+            State::Done,
+            format!("every instance runs {target}"),
+            fix_settings,
+        );
+    }
+    let outdated: Vec<&Member> =
+        members.iter().filter(|it| it.1 == Match::Outdated).map(|it| &it.0).collect();
+    let count = format!("{} of {} outdated", outdated.len(), counted(members.len(), "instance"));
+    let verdict = |state, summary, advice| (managed(Phase::Outdated), state, summary, advice);
+    if will_roll {
+        return verdict(
+            State::UnderWay,
+            format!("{count}; waiting for the rollout of {target} to start"),
+            None,
+        );
+    } else if outdated.is_empty() {
+        return verdict(State::UnderWay, "waiting for EC2 to describe its new instances".into(), None);
+    } else if let Some(last) = last.filter(|last| skipped(last, target, &outdated)) {
+        return verdict(State::Done, said(last), None);
+    } else if let Some(last) = unfinished.filter(|last| last.targets.current.is_none()) {
+        return failed(last, None);
+    } else if unfinished.is_some_and(|last| last.targets.tried.contains(target)) {
+        let summary = format!("the group launches {target}, which the last rollout did not finish");
+        return (
+            Phase::Failed,
+            State::Failed,
+            summary,
+            Some(format!("To try again: changeover retry {typed}")),
+        );
+    }
+    let why = fix_settings.unwrap_or_else(|| match policy.mode {
+        Some(Mode::Drain) => "changeover:mode=drain rolls only when asked.".into(),
+        _ => "They predate changeover:mode=roll, were left by an earlier rollout, or AWS moved their image."
+            .into(),
+    });
+    let advice = format!(
+        "{why}\nTo see what would change: changeover plan {typed}. To start: changeover roll {typed}"
+    );
+    verdict(State::Blocked, format!("{count}, and no rollout will start"), Some(advice))
+}
+
+/// Whether `outdated` are only those that a successful rollout of `target` was told to leave.
+fn skipped(last: &Rollout, target: &Target, outdated: &[&Member]) -> bool {
+    last.outcome() == Some(Outcome::Succeeded)
+        && last.targets.current.as_ref() == Some(target)
+        && outdated.len() <= last.skipped as usize
+        && outdated.iter().all(|member| member.protected || member.lifecycle == Lifecycle::Standby)
+}

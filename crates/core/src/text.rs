@@ -1,0 +1,43 @@
+//! Pieces of messages.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// A name as it must be typed in a shell.
+pub fn quoted(name: &str) -> Cow<'_, str> {
+    shlex::try_quote(name).unwrap_or(Cow::Borrowed("NAME"))
+}
+
+/// `1 instance`, `2 instances`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+/// The first `most` names, and a count of the rest.
+pub fn some_of(names: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
+    match names.split_at_checked(most) {
+        Some((first, [last])) => format!("{} and {last}", first.join(", ")),
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+/// Starts with a capital, unless that would alter an instance id, and ends with a stop.
+pub fn sentence(text: impl Display) -> String {
+    let mut text = format!("{}.", text.to_string().trim_end_matches('.'));
+    if !text.starts_with("i-")
+        && let Some(first) = text.get_mut(..1)
+    {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
+/// Where to find what changeover logged about a group.
+pub fn see_logs(log_group: &str, group: &str) -> String {
+    format!("In Logs Insights, query log group {log_group} with: filter group = {group:?}")
+}

@@ -1,0 +1,100 @@
+//! Whether a change to a group starts a rollout.
+
+use serde::{Deserialize, Serialize};
+
+use crate::alert::Alert;
+use crate::group::Group;
+use crate::launch::Target;
+use crate::policy::{Mode, Policy};
+use crate::rollout::{Outcome, Rollout};
+use crate::set;
+use crate::text::quoted;
+
+/// What was last seen of a group while no rollout ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastSeen {
+    /// Tells a group from an earlier one of the same name.
+    pub arn: String,
+    #[serde(rename = "seen")]
+    pub target: Target,
+    /// Whether the mode was `roll`.
+    pub rolling: bool,
+    pub cluster: Option<String>,
+    /// The id of the latest rollout whose end is accounted for here.
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trigger {
+    /// `mode=roll` has just been set. Instances that are outdated already are only reported.
+    OptedIn,
+    /// The group points again at something that failed, was aborted or was rolled back.
+    FailedBefore,
+    Roll {
+        from: Target,
+    },
+}
+
+impl LastSeen {
+    /// Tagging a set's instances with a type is itself the request to roll, so a new set has changed.
+    pub fn first(group: &Group, target: &Target, last: Option<&Rollout>) -> LastSeen {
+        let target = if group.is_set() { set::target(&[]) } else { target.clone() };
+        let after = last.map(|rollout| rollout.id.clone());
+        LastSeen { arn: group.arn.clone(), target, rolling: group.is_set(), cluster: None, after }
+    }
+
+    /// Brings the record up to date. `last` is the group's latest rollout, which has ended.
+    pub fn update(&mut self, target: &Target, policy: &Policy, last: Option<&Rollout>) -> Option<Trigger> {
+        if let Some(last) = last.filter(|last| self.after.as_ref() != Some(&last.id)) {
+            self.after = Some(last.id.clone());
+            self.target = last.targets.current.clone().unwrap_or_else(|| self.target.clone());
+            self.cluster = last.cluster.clone().or(self.cluster.take());
+        }
+        if self.rolling && !policy.problems.is_empty() {
+            // The change stays unseen, so that it rolls once the tags are fixed.
+            return None;
+        }
+        let from = std::mem::replace(&mut self.target, target.clone());
+        let was_rolling = std::mem::replace(&mut self.rolling, policy.mode == Some(Mode::Roll));
+        let failed = |last: &Rollout| {
+            last.outcome() != Some(Outcome::Succeeded) && last.targets.tried.contains(target)
+        };
+        if !self.rolling {
+            None
+        } else if !was_rolling {
+            Some(Trigger::OptedIn)
+        } else if from == *target || (target.moved_only_by_aws(&from) && policy.window.is_none()) {
+            None
+        } else if last.is_some_and(failed) {
+            Some(Trigger::FailedBefore)
+        } else {
+            Some(Trigger::Roll { from })
+        }
+    }
+
+    pub fn opted_in_alert(&self, group: &str, outdated: usize) -> Alert {
+        let text = format!(
+            "{group}: {outdated} of its instances were outdated before changeover:mode was set to roll. They stay \
+             until the next change. To replace them now: changeover roll {}",
+            quoted(group)
+        );
+        Alert::new(format!("outdated {}", self.target), text)
+    }
+
+    pub fn failed_before_alert(&self, group: &str) -> Alert {
+        let text = format!(
+            "{group}: the group launches {} again, which the last rollout did not finish. It is not rolled out \
+             until you ask. To try again: changeover retry {}",
+            self.target,
+            quoted(group)
+        );
+        Alert::new(format!("barred {:?} {}", self.after, self.target), text)
+    }
+}
+
+pub fn bad_tags_alert(group: &str, policy: &Policy) -> Option<Alert> {
+    let problems = policy.problems_text("\n")?;
+    let text =
+        format!("{group}: rollouts are blocked until its tags are fixed. Draining goes on.\n{problems}");
+    Some(Alert::new(problems, text))
+}

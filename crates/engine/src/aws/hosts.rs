@@ -1,0 +1,186 @@
+//! ECS clusters and their container instances.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_ecs::types::{
+    Attribute, ContainerInstance, ContainerInstanceStatus, Failure, Resource, TargetType,
+};
+use changeover_core::cluster::{CORDON, Host, HostStatus, Port, Resources, Room};
+use changeover_core::instance::InstanceId;
+
+use super::{Aws, During, count, owned, short_name};
+use crate::{Error, Result, Unless, each};
+
+/// Each cluster that knows some instances, with their container instance ARNs. None if the account has
+/// no cluster at all.
+pub type Registrations = Option<Vec<(String, Vec<String>)>>;
+
+pub(super) fn no_cluster(error: &Error) -> bool {
+    error.code() == "ClusterNotFoundException"
+}
+
+/// A batch call succeeds even when items fail. MISSING is an answer, and anything else is an error.
+pub(super) fn only_missing(operation: &'static str, failures: &[Failure]) -> Result<()> {
+    let other = failures.iter().find(|failure| failure.reason() != Some("MISSING"));
+    other.map_or(Ok(()), |it| Err(failed(operation, it)))
+}
+
+fn failed(operation: &'static str, failure: &Failure) -> Error {
+    let parts = [failure.arn(), failure.reason(), failure.detail()];
+    Error::reply(operation, parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
+fn strings<'a>(all: &'a [Resource], name: &str) -> &'a [String] {
+    all.iter().find(|it| it.name() == Some(name)).map_or(&[], |it| it.string_set_value())
+}
+
+fn resources(all: &[Resource]) -> Resources {
+    let amount =
+        |name: &str| count(all.iter().find(|it| it.name() == Some(name)).map(|it| it.integer_value()));
+    Resources { cpu: amount("CPU"), memory: amount("MEMORY"), gpus: strings(all, "GPU").len() as u32 }
+}
+
+fn host(it: &ContainerInstance) -> Host {
+    let registered = resources(it.registered_resources());
+    let Resources { cpu, memory, gpus } = resources(it.remaining_resources());
+    // Under remaining resources, these are the ports that are taken.
+    let ports =
+        |name: &str| strings(it.remaining_resources(), name).iter().filter_map(|text| text.parse().ok());
+    let ports_taken = ports("PORTS").map(Port::Tcp).chain(ports("PORTS_UDP").map(Port::Udp)).collect();
+    let attribute = |name: &str| it.attributes().iter().find(|attribute| attribute.name() == name);
+    Host {
+        arn: owned(it.container_instance_arn()),
+        instance: InstanceId(owned(it.ec2_instance_id())),
+        instance_type: attribute("ecs.instance-type").and_then(|attribute| attribute.value.clone()),
+        status: match it.status() {
+            Some("ACTIVE") => HostStatus::Active,
+            Some("DRAINING") => HostStatus::Draining,
+            Some("INACTIVE" | "DEREGISTERING" | "REGISTRATION_FAILED") => HostStatus::Inactive,
+            _ => HostStatus::Registering,
+        },
+        connected: it.agent_connected(),
+        counted_tasks: count(it.running_tasks_count()) + count(it.pending_tasks_count()),
+        in_use: cpu < registered.cpu || memory < registered.memory,
+        registered,
+        room: Room { cpu, memory, gpus, interfaces: None, ports_taken },
+        trunked: attribute("ecs.awsvpc-trunk-id").is_some(),
+        cordoned: attribute(CORDON).is_some(),
+    }
+}
+
+impl Aws {
+    /// `filter` is in ECS's cluster query language. A cluster that does not exist has no hosts.
+    pub(crate) async fn host_arns(&self, cluster: &str, filter: Option<String>) -> Result<Vec<String>> {
+        let request = self.clients.ecs().list_container_instances().cluster(cluster).set_filter(filter);
+        let found = request.into_paginator().items().send().try_collect().await;
+        Ok(found.during("ListContainerInstances").unless(no_cluster)?.unwrap_or_default())
+    }
+
+    pub(crate) async fn host_arns_of(&self, cluster: &str, instances: &[InstanceId]) -> Result<Vec<String>> {
+        // An id comes from an event or a command line, and must stay a value in the query.
+        let plain = |id: &&InstanceId| id.0.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let ids: Vec<String> = instances.iter().filter(plain).map(|id| format!("'{id}'")).collect();
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.host_arns(cluster, Some(format!("ec2InstanceId in [{}]", ids.join(", ")))).await
+    }
+
+    /// `hint` only says where to search first, so a wrong one cannot make an instance look empty.
+    pub(crate) async fn locate(&self, instances: &[InstanceId], hint: Option<&str>) -> Result<Registrations> {
+        if let Some(cluster) = hint {
+            let arns = self.host_arns_of(cluster, instances).await?;
+            if !arns.is_empty() {
+                return Ok(Some(vec![(cluster.to_owned(), arns)]));
+            }
+        }
+        let pages = self.clients.ecs().list_clusters().into_paginator().items().send();
+        let clusters = pages.try_collect().await.during("ListClusters")?;
+        let others = clusters.iter().map(|arn| short_name(arn)).filter(|cluster| Some(*cluster) != hint);
+        let found =
+            each(others.map(async |it| Ok((it.to_owned(), self.host_arns_of(it, instances).await?)))).await?;
+        Ok((!clusters.is_empty()).then(|| found.into_iter().filter(|(_, arns)| !arns.is_empty()).collect()))
+    }
+
+    /// Leaves out those that ECS reports as missing.
+    pub(crate) async fn describe_hosts(&self, cluster: &str, arns: &[String]) -> Result<Vec<Host>> {
+        let pages = each(arns.chunks(100).map(async |batch| {
+            let request = self.clients.ecs().describe_container_instances().cluster(cluster);
+            let reply = request.set_container_instances(Some(batch.to_vec())).send().await;
+            let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
+                return Ok(Vec::new());
+            };
+            only_missing("DescribeContainerInstances", reply.failures())?;
+            Ok(reply.container_instances().iter().map(host).collect())
+        }));
+        Ok(pages.await?.into_iter().flatten().collect())
+    }
+
+    /// Whether a running machine that is not `excluded` is ACTIVE in the cluster. It reads no
+    /// further than the first.
+    pub(crate) async fn has_active_host(
+        &self,
+        cluster: &str,
+        excluded: &BTreeSet<&InstanceId>,
+    ) -> Result<bool> {
+        let request = self.clients.ecs().list_container_instances().cluster(cluster);
+        let mut pages = request.status(ContainerInstanceStatus::Active).into_paginator().send();
+        while let Some(page) = pages.try_next().await.during("ListContainerInstances")? {
+            let arns = page.container_instance_arns();
+            let mut hosts = self.describe_hosts(cluster, arns).await?;
+            if hosts.len() < arns.len() {
+                return Err(Error::reply("DescribeContainerInstances", "a listed instance is missing"));
+            }
+            hosts.retain(|host| !excluded.contains(&host.instance));
+            // An agent may be away for a moment, or its machine may be long gone.
+            let ids: Vec<InstanceId> = hosts.iter().map(|host| host.instance.clone()).collect();
+            if hosts.iter().any(|host| host.connected)
+                || self.instances(&ids).await?.values().any(|it| !it.is_dead())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Every machine in a cluster, as its liveliest registration.
+    pub async fn hosts(&self, cluster: &str) -> Result<BTreeMap<InstanceId, Host>> {
+        let mut hosts = self.describe_hosts(cluster, &self.host_arns(cluster, None).await?).await?;
+        hosts.retain(|host| host.status != HostStatus::Inactive);
+        hosts.sort_by_key(|host| (host.connected, host.counted_tasks));
+        Ok(hosts.into_iter().map(|host| (host.instance.clone(), host)).collect())
+    }
+
+    /// To DRAINING, or else to ACTIVE.
+    pub(crate) async fn set_draining(&self, cluster: &str, arn: &str, draining: bool) -> Result<()> {
+        let status =
+            if draining { ContainerInstanceStatus::Draining } else { ContainerInstanceStatus::Active };
+        let request = self.clients.ecs().update_container_instances_state().cluster(cluster).status(status);
+        let reply = request.container_instances(arn).send().await.during("UpdateContainerInstancesState")?;
+        reply.failures().first().map_or(Ok(()), |it| Err(failed("UpdateContainerInstancesState", it)))
+    }
+
+    pub(crate) async fn set_cordon(
+        &self,
+        cluster: &str,
+        instances: &[InstanceId],
+        cordoned: bool,
+    ) -> Result<()> {
+        let attribute = |arn: &String| {
+            let builder = Attribute::builder().name(CORDON).target_type(TargetType::ContainerInstance);
+            builder.target_id(arn).set_value(cordoned.then(|| "true".into())).build().ok()
+        };
+        let arns = each(instances.chunks(40).map(|batch| self.host_arns_of(cluster, batch))).await?.concat();
+        for batch in arns.chunks(10) {
+            let (ecs, attributes) = (self.clients.ecs(), batch.iter().map(attribute).collect());
+            if cordoned {
+                let request = ecs.put_attributes().cluster(cluster).set_attributes(attributes);
+                request.send().await.during("PutAttributes")?;
+            } else {
+                let request = ecs.delete_attributes().cluster(cluster).set_attributes(attributes);
+                request.send().await.during("DeleteAttributes")?;
+            }
+        }
+        Ok(())
+    }
+}

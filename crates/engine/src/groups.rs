@@ -1,0 +1,107 @@
+//! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
+
+use changeover_core::group::Group;
+use changeover_core::hook;
+use changeover_core::launch::Reference;
+use changeover_core::policy::Policy;
+use changeover_core::rollout::{Request, Rollout};
+use changeover_core::trigger::{LastSeen, Trigger, bad_tags_alert};
+use tracing::instrument;
+
+use crate::concurrent::all_of;
+use crate::records::Removal;
+use crate::rollout::{lock, wake};
+use crate::store::{Stored, until_no_conflict};
+use crate::{Engine, Result, hooks, members};
+
+/// Something about the group has changed, or its execution has ended.
+pub async fn changed(engine: &Engine, name: &str) -> Result<()> {
+    until_no_conflict(async || {
+        let (seen, rollout) = futures_util::try_join!(engine.store.load(name), engine.store.load(name))?;
+        match engine.aws.group(name).await? {
+            Some(group) => reconcile(engine, &group, seen, rollout).await,
+            None => lock::supervise(engine, rollout).await,
+        }
+    })
+    .await?;
+    wake::wake(engine, name).await
+}
+
+/// A launch template or a parameter has changed, and the event does not say which groups use it.
+pub async fn launch_source_changed(engine: &Engine) -> Result<()> {
+    let groups = engine.aws.groups().await?;
+    let affected = groups.iter().filter(|group| {
+        let launch = group.auto_scaling().and_then(|it| it.launch.as_ref());
+        launch.is_some_and(|it| matches!(it.base, Reference::Template { .. }))
+            && group.policy().mode.is_some()
+    });
+    all_of(affected.map(|group| changed(engine, &group.name))).await
+}
+
+#[instrument(skip_all, fields(group = group.name))]
+pub(crate) async fn reconcile(
+    engine: &Engine,
+    group: &Group,
+    mut seen: Stored<LastSeen>,
+    rollout: Stored<Rollout>,
+) -> Result<()> {
+    let (Engine { aws, store, alerts, .. }, name, policy) = (engine, &group.name, group.policy());
+    let managed = policy.is_managed() && !group.deleting;
+    if managed {
+        alerts.send(name, bad_tags_alert(name, &policy)).await?;
+    }
+    if managed && !group.is_set() {
+        hooks::ensure(engine, group, &policy).await?;
+    }
+    if rollout.value.as_ref().is_some_and(Rollout::is_active) {
+        return lock::supervise(engine, rollout).await;
+    }
+    if managed {
+        return Box::pin(roll_if_changed(engine, group, &policy, seen, rollout)).await;
+    }
+    let may_have_hook = !group.is_set() && (policy.mode.is_some() || seen.value.is_some());
+    if may_have_hook && hook::ours(&aws.termination_hooks(name).await?).is_some() {
+        if policy.mode.is_none() {
+            alerts.send(name, Some(hook::orphaned_alert(group))).await?;
+        } else if group.deleting || !hooks::remove_if_idle(aws, group).await? {
+            return Ok(());
+        }
+    }
+    store.delete(&mut seen).await
+}
+
+async fn roll_if_changed(
+    engine: &Engine,
+    group: &Group,
+    policy: &Policy,
+    mut stored: Stored<LastSeen>,
+    rollout: Stored<Rollout>,
+) -> Result<()> {
+    let (Engine { aws, store, alerts, .. }, name, last) = (engine, &group.name, rollout.value.as_ref());
+    let target = aws.target(group).await?;
+    let mut seen = match stored.value.clone().filter(|seen| seen.arn == group.arn) {
+        Some(seen) => seen,
+        None => {
+            let cluster = members::cluster_of(aws, group, policy.cluster.clone()).await?;
+            LastSeen { cluster, ..LastSeen::first(group, &target, last) }
+        }
+    };
+    // Each of these comes before the record that would keep it from being done again.
+    if let Some(trigger) = seen.update(&target, policy, last) {
+        match (trigger, members::count_outdated(aws, group, &target).await?) {
+            (_, 0) => {}
+            (Trigger::OptedIn, outdated) => {
+                alerts.send(name, Some(seen.opted_in_alert(name, outdated))).await?
+            }
+            (Trigger::FailedBefore, _) => alerts.send(name, Some(seen.failed_before_alert(name))).await?,
+            _ if store.get::<Removal>(Removal::NAME).await?.is_some() => return Ok(()),
+            (Trigger::Roll { from }, _) => {
+                let request = Request { by: "a change to the group".into(), ..Request::default() };
+                let mut new = Rollout::new(name, request, last, Some(from), fastrand::u16(..), engine.now());
+                new.set_cluster(seen.cluster.clone());
+                lock::start(engine, rollout, &new).await?;
+            }
+        }
+    }
+    if stored.value.as_ref() == Some(&seen) { Ok(()) } else { store.save(&mut stored, &seen).await }
+}
