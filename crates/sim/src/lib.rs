@@ -6,6 +6,7 @@
 
 pub mod api;
 pub mod expect;
+mod failure;
 pub mod fleet;
 mod platform;
 mod run;
@@ -15,8 +16,9 @@ pub mod time;
 pub mod timeline;
 pub mod wire;
 
-pub use platform::states::Progress;
-pub use platform::{Failure, Injection, Reply};
+pub use failure::Failure;
+pub use platform::{Injection, Reply};
 pub use run::{Code, Connection, Frame, Options, Outcome, Pace, Server, Simulation, Timing};
 pub use scenario::{Scenario, ScenarioError};
 pub use stack::Stack;
+pub use timeline::Progress;

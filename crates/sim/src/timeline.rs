@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::Failure;
 use crate::fleet::Happening;
 use crate::time::Moment;
-use crate::{Failure, Progress};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Entry {
@@ -39,6 +39,14 @@ pub enum Event {
     /// An event of the scenario could not happen, such as the end of an instance that was gone already.
     Skipped(String),
     Log(String),
+}
+
+/// Where a running execution stands.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Progress {
+    pub group: String,
+    pub state: String,
+    pub sentence: String,
 }
 
 impl fmt::Display for Event {

@@ -1,56 +1,22 @@
 //! Others who act on a group over time: scaling policies, an ECS capacity provider, zone rebalancing,
 //! the maximum lifetime, an instance refresh and a CloudFormation rolling update.
 
-use std::collections::VecDeque;
-
 use serde_json::json;
 
 use super::group::{Life, Sizes};
-use super::instance::Stage;
 use super::launch::Source;
+use super::replacement::{Refresh, Replacement, Replacer};
 use super::scaling::Cause;
+use super::stage::Stage;
 use super::{Due, Fleet, GroupId, InstanceId, Kind};
 use crate::scenario::Process;
-use crate::time::{MINUTE, Moment, SECOND};
+use crate::time::{MINUTE, SECOND};
 
 pub(super) const UPKEEP_INTERVAL: u64 = 30 * SECOND;
 /// A capacity provider scales in after 15 low readings, a minute apart.
 const TIME_TO_SCALE_IN: u64 = 15 * MINUTE;
 /// A capacity provider scales out no further while an instance is younger than this.
 const INSTANCE_WARMUP: u64 = 5 * MINUTE;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Replacer {
-    Refresh,
-    Stack,
-}
-
-impl Replacer {
-    fn text(self) -> String {
-        match self {
-            Self::Refresh => "an instance refresh",
-            Self::Stack => "a CloudFormation rolling update",
-        }
-        .to_owned()
-    }
-}
-
-/// Someone else's replacement of a whole group, batch by batch.
-pub(super) struct Replacement {
-    pub by: Replacer,
-    /// What a refresh launches. The group shows it only once the refresh has succeeded.
-    pub source: Option<Source>,
-    pub remaining: VecDeque<InstanceId>,
-    batch: usize,
-    pause: u64,
-    next_batch: Option<Moment>,
-}
-
-pub(super) struct Refresh {
-    pub id: String,
-    pub started: Moment,
-    pub ended: Option<Moment>,
-}
 
 impl Fleet {
     pub(super) fn upkeep(&mut self) {

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::actors::Replacer;
 use super::group::{Life, MAX_ZONES};
-use super::instance::Stage;
 use super::launch::Source;
+use super::replacement::Replacer;
 use super::scaling::Cause;
+use super::stage::Stage;
 use super::{Due, Fleet, GroupId, HostId, InstanceId, Kind, zone_name};
 use crate::api::{ApiError, Service};
 use crate::scenario::{Action, Flaw, Period, Process};

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::actors::{Refresh, Replacement};
+use super::counts::{Counts, GroupTally};
 use super::hooks::Hook;
-use super::instance::{Instance, Stage};
-use super::launch::{Origin, Source};
-use super::measure::GroupTally;
+use super::instance::Instance;
+use super::launch::{Origin, Source, USUAL_TYPE};
+use super::replacement::{Refresh, Replacement};
+use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, InstanceId, Kind, arn};
 use crate::scenario::{self, Process, Tags};
 use crate::time::Moment;
@@ -108,42 +109,6 @@ impl Group {
     }
 }
 
-macro_rules! counts {
-    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {
-        /// What one instance adds to its group, or the sum over a group.
-        #[derive(Clone, Copy, Default, PartialEq, Eq)]
-        pub(super) struct Counts { $($(#[$doc])* pub $name: u32),* }
-
-        impl Counts {
-            fn exchange(&mut self, old: Counts, new: Counts) {
-                $(self.$name = self.$name + new.$name - old.$name;)*
-            }
-        }
-    };
-}
-
-counts! {
-    /// Units that Auto Scaling holds against the desired capacity.
-    capacity,
-    /// Units whose replacement must wait until they have gone.
-    held,
-    pending,
-    leaving,
-    /// In any hook, or on the way to one.
-    hooked,
-    powered,
-    outdated,
-    originals,
-    serving,
-    serving_units,
-    /// DRAINING or terminating, and powered on.
-    draining,
-    /// DRAINING or in a termination hook, and powered on.
-    waiting,
-    warm,
-    warm_outdated,
-}
-
 impl Fleet {
     pub(super) fn group_named(&self, name: &str) -> Option<GroupId> {
         self.groups
@@ -223,5 +188,21 @@ impl Fleet {
             warm: warm.into(),
             warm_outdated: (warm && outdated).into(),
         }
+    }
+}
+
+impl Group {
+    pub(super) fn instance_type(&self) -> &str {
+        self.spec.instance_type.as_deref().unwrap_or(USUAL_TYPE)
+    }
+
+    /// Two versions of a template differ only in their image, so a copy of a version is as good as it.
+    pub(super) fn is_outdated(&self, origin: &Origin) -> bool {
+        let template = |origin: &Origin| origin.template.map(|(template, _)| template);
+        !self.origins.iter().any(|current| {
+            current.image == origin.image
+                && current.configuration == origin.configuration
+                && template(current) == template(origin)
+        })
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::host::HostStatus;
-use super::instance::Stage;
 use super::scaling::Cause;
+use super::stage::Stage;
 use super::{DRAIN_HOOK, DRAIN_HOOK_TAG, Due, Fleet, HostId, InstanceId, Kind, Notice, without_nulls};
 use crate::api::ACCOUNT;
 use crate::scenario::{HookResult, Period, Transition};

@@ -5,11 +5,12 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::group::Counts;
+use super::counts::Counts;
 use super::history::History;
 use super::hooks::Action;
-use super::host::Room;
 use super::launch::Origin;
+use super::room::Room;
+use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, HostId, InstanceId, Kind, SIGNAL_TAG, arn};
 use crate::scenario::{Flaw, Node, Period, Tags, Trait};
 use crate::time::{MINUTE, Moment, SECOND, seconds};
@@ -17,69 +18,6 @@ use crate::time::{MINUTE, Moment, SECOND, seconds};
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 1, 0, 1).to_bits();
 const TIME_TO_STOP: u64 = 30 * SECOND;
 const TIME_TO_NOTICE_POWER_LOSS: u64 = MINUTE;
-
-/// The Auto Scaling lifecycle state.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
-    Pending,
-    PendingWait,
-    InService,
-    Standby,
-    Terminating,
-    TerminatingWait,
-    TerminatingProceed,
-    /// On its way from the group back to the warm pool.
-    Returning,
-    ReturningWait,
-    Warming,
-    Warm,
-    WarmTerminatingWait,
-    WarmTerminatingProceed,
-    /// In no group, or no longer in one.
-    Outside,
-}
-
-impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "Pending",
-            Self::PendingWait => "Pending:Wait",
-            Self::InService => "InService",
-            Self::Standby => "Standby",
-            Self::Terminating => "Terminating",
-            Self::TerminatingWait => "Terminating:Wait",
-            Self::TerminatingProceed => "Terminating:Proceed",
-            Self::Returning | Self::Warming => "Warmed:Pending",
-            Self::ReturningWait => "Warmed:Pending:Wait",
-            Self::Warm => "Warmed:Stopped",
-            Self::WarmTerminatingWait => "Warmed:Terminating:Wait",
-            Self::WarmTerminatingProceed => "Warmed:Terminating:Proceed",
-            Self::Outside => "Terminated",
-        }
-    }
-
-    pub fn is_capacity(self) -> bool {
-        matches!(self, Self::Pending | Self::PendingWait | Self::InService)
-    }
-
-    pub fn is_leaving(self) -> bool {
-        matches!(self, Self::Terminating | Self::TerminatingWait | Self::TerminatingProceed)
-            || self.is_returning()
-    }
-
-    fn is_returning(self) -> bool {
-        matches!(self, Self::Returning | Self::ReturningWait)
-    }
-
-    pub fn is_pooled(self) -> bool {
-        matches!(self, Self::Warming | Self::Warm | Self::WarmTerminatingWait | Self::WarmTerminatingProceed)
-    }
-
-    /// DescribeWarmPool lists these, and DescribeAutoScalingGroups does not.
-    pub fn is_warmed(self) -> bool {
-        self.is_pooled() || self.is_returning()
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Power {

@@ -8,7 +8,7 @@ use super::{Fleet, GroupId, InstanceId, Kind, TemplateId, arn};
 use crate::scenario::{Flaw, Launch};
 
 pub(super) const ALIAS_PREFIX: &str = "resolve:ssm:";
-const USUAL_TYPE: &str = "m5.large";
+pub(super) const USUAL_TYPE: &str = "m5.large";
 const WEIGHTED_TYPES: [&str; 4] = ["m5.large", "m5.xlarge", "m5.2xlarge", "m5.4xlarge"];
 
 #[derive(Default)]
@@ -148,22 +148,6 @@ impl Sources {
                 ("MixedInstancesPolicy", json!({ "LaunchTemplate": template }))
             }
         }
-    }
-}
-
-impl super::group::Group {
-    pub(super) fn instance_type(&self) -> &str {
-        self.spec.instance_type.as_deref().unwrap_or(USUAL_TYPE)
-    }
-
-    /// Two versions of a template differ only in their image, so a copy of a version is as good as it.
-    pub(super) fn is_outdated(&self, origin: &Origin) -> bool {
-        let template = |origin: &Origin| origin.template.map(|(template, _)| template);
-        !self.origins.iter().any(|current| {
-            current.image == origin.image
-                && current.configuration == origin.configuration
-                && template(current) == template(origin)
-        })
     }
 }
 

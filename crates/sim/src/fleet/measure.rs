@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::group::{Counts, Group, Life, Sizes};
+use super::counts::{Counts, GroupTally};
+use super::group::{Group, Life, Sizes};
 use super::hooks::Ending;
-use super::instance::{BootStep, Instance, Registration, Stage};
+use super::instance::{BootStep, Instance, Registration};
+use super::stage::Stage;
 use super::{Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
 use crate::scenario::HookResult;
 use crate::time::{Moment, SECOND, seconds};
@@ -17,7 +19,8 @@ const TIME_TO_BE_SURE: u64 = 20 * SECOND;
 #[derive(Default)]
 pub(super) struct Tally {
     pub tasks_killed: u32,
-    pub tasks_stopped: u32,
+    /// The family of each task that StopTask ended, and the reason given.
+    pub stops: Vec<(String, String)>,
     pub tasks_finished: u32,
     pub finite_tasks: u32,
     pub nodes_down: u32,
@@ -46,22 +49,6 @@ impl Tally {
             Ending::HookDeleted => {}
         }
     }
-}
-
-#[derive(Default)]
-pub(super) struct GroupTally {
-    pub launched: u32,
-    /// In the order that the boots began.
-    pub boot_seconds: Vec<f64>,
-    /// Names, in the order that they powered off.
-    pub terminated: Vec<String>,
-    pub first_update: Option<Moment>,
-    pub last_outdated_off: Option<Moment>,
-    lowest_serving: u32,
-    lowest_serving_units: u32,
-    most_draining: u32,
-    peak_instances: u32,
-    peak_desired: u32,
 }
 
 impl GroupTally {
@@ -142,7 +129,12 @@ impl Fleet {
         let unfinished = self.instances.iter().map(|instance| self.drain_so_far(instance));
         let (longest, lag) =
             unfinished.fold((tally.longest_drain, tally.worst_lag), |a, b| (a.0.max(b.0), a.1.max(b.1)));
-        let tasks = json!({ "killed": tally.tasks_killed, "stopped": tally.tasks_stopped, "finished": tally.tasks_finished });
+        let stops: Vec<_> = tally
+            .stops
+            .iter()
+            .map(|(family, reason)| json!({ "family": family, "reason": reason }))
+            .collect();
+        let tasks = json!({ "killed": tally.tasks_killed, "stopped": stops.len(), "stops": stops, "finished": tally.tasks_finished });
         let drains = json!({
             "released": tally.released,
             "abandoned": tally.abandoned,

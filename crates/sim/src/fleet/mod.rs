@@ -8,6 +8,7 @@ mod alarms;
 mod apply;
 mod calls;
 mod catalogue;
+mod counts;
 mod group;
 mod history;
 mod hooks;
@@ -16,11 +17,14 @@ mod instance;
 mod launch;
 mod measure;
 mod promises;
+mod replacement;
 mod report;
+mod room;
 mod scaling;
 mod scheduler;
 mod scripts;
 mod setup;
+mod stage;
 mod task;
 mod warm_pool;
 
@@ -30,7 +34,7 @@ use std::ops::{Index, IndexMut};
 use serde_json::Value;
 
 pub(crate) use catalogue::InstanceType;
-pub(crate) use promises::Referee;
+pub(crate) use promises::InvariantChecker;
 pub use report::{
     Answer, GroupView, Happening, InstanceView, Kind, Notice, Phase, Resource, ServiceView, Snapshot,
 };

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::catalogue::InstanceType;
 use super::group::{Activity, Life, MAX_ZONES};
-use super::host::Room;
-use super::instance::{Registration, Stage};
+use super::instance::Registration;
 use super::launch::Origin;
+use super::room::Room;
+use super::stage::Stage;
 use super::{Due, Fleet, GroupId, InstanceId, Kind, zone_name};
 use crate::scenario::{Flaw, HealthCheck, Process, Tags, TerminationPolicy};
 use crate::time::{MINUTE, SECOND};

@@ -7,13 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use super::actors::UPKEEP_INTERVAL;
 use super::alarms::Alarm;
 use super::catalogue::InstanceType;
-use super::group::{Counts, Group, Life, MAX_ZONES, Sizes, Tag};
+use super::counts::Counts;
+use super::counts::GroupTally;
+use super::group::{Group, Life, MAX_ZONES, Sizes, Tag};
 use super::hooks::{Hook, MANAGED_DRAINING_HOOK};
-use super::host::{Cluster, Room};
-use super::instance::{BootStep, Power, Registration, Stage};
+use super::host::Cluster;
+use super::instance::{BootStep, Power, Registration};
 use super::launch::{Origin, Source};
-use super::measure::GroupTally;
+use super::room::Room;
 use super::scheduler::Service;
+use super::stage::Stage;
 use super::task::{Definition, Status, Step};
 use super::{
     ClusterId, DefinitionId, Due, Fleet, GroupId, HostId, InstanceId, Random, ServiceId, TaskId, arn,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::history::History;
-use super::host::Room;
+use super::room::Room;
 use super::{DefinitionId, Due, Fleet, HostId, ServiceId, TaskId, arn, without_nulls, zone_name};
 use crate::scenario::Period;
 use crate::time::{HOUR, Moment};

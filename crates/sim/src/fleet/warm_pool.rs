@@ -1,7 +1,8 @@
 //! Stopped instances that a group starts instead of launching new ones.
 
 use super::group::Life;
-use super::instance::{Power, Stage};
+use super::instance::Power;
+use super::stage::Stage;
 use super::{Fleet, GroupId, InstanceId};
 use crate::scenario::Process;
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::lambda::Origin;
+use super::Origin;
 use super::{Caller, Cloud, Failure};
 use crate::api::{ApiError, Input, Service};
 use crate::time::SECOND;
@@ -39,7 +39,7 @@ impl Cloud {
         tracing::debug!(input = %call.input, "{action}");
         self.hear_fleet();
         if matches!(&fate, Fate::Answered(Err(error)) if error.message == RATE_EXCEEDED) {
-            self.referee.hear_trouble(self.now);
+            self.checker.hear_trouble(self.now);
         }
         if let Caller::Invocation(id) = self.caller {
             let made = self.ledger.usage.count_call(action);
@@ -48,12 +48,12 @@ impl Cloud {
                     id,
                     Failure::new("Lambda.Unknown", format!("the handler died after {}", call.operation)),
                 );
-                self.referee.hear_trouble(self.now);
+                self.checker.hear_trouble(self.now);
                 return Fate::CallerDied;
             }
         }
         if self.strikes(self.faults.lost_reply) {
-            self.referee.hear_trouble(self.now);
+            self.checker.hear_trouble(self.now);
             return Fate::Lost;
         }
         fate

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
-use super::states::{Resume, Ticket};
-use super::{Caller, Cloud, Failure, Job, Order, Reply};
+use super::states::Resume;
+use super::{Caller, Cloud, Failure, Job, Order, Origin, Reply};
 use crate::time::{MINUTE, Moment};
 use crate::timeline::Event;
 
@@ -16,19 +15,6 @@ pub struct Invocation {
     origin: Origin,
     began: Moment,
     deadline: (Moment, u64),
-}
-
-/// Who is waiting for an invocation.
-pub enum Origin {
-    /// Nobody: Lambda itself tries again if it fails.
-    Queue {
-        event: Value,
-        queued: Moment,
-        attempt: u64,
-    },
-    State(Ticket),
-    Call(oneshot::Sender<Result<Value, Failure>>),
-    Injection(usize),
 }
 
 impl Cloud {

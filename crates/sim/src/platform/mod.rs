@@ -8,9 +8,9 @@ mod calls;
 mod dynamo;
 mod events;
 mod iam;
+mod invariants;
 mod lambda;
 mod ledger;
-mod refereeing;
 mod script;
 pub mod states;
 
@@ -18,14 +18,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 pub(crate) use self::calls::{Fate, invoke_output};
-use self::lambda::{Invocation, Origin};
+use self::lambda::Invocation;
 pub use self::script::{Injection, Reply};
 use self::states::{Execution, Resume, Ticket};
-use crate::fleet::{Fleet, Notice, Referee};
+use crate::Failure;
+use crate::fleet::{Fleet, InvariantChecker, Notice};
 use crate::scenario::{Action, Faults};
 use crate::stack::Stack;
 use crate::time::{MINUTE, Moment};
@@ -34,22 +35,17 @@ use crate::timeline::{Entry, Event};
 pub(crate) const CALL_TIME: Duration = Duration::from_millis(50);
 const SETTLING_TIME: u64 = 10 * MINUTE;
 
-/// An error as Lambda and Step Functions pass it on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
-#[error("{name}: {message}")]
-pub struct Failure {
-    pub name: String,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn new(name: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { name: name.into(), message: message.into() }
-    }
-
-    fn payload(&self) -> Value {
-        json!({ "errorType": self.name, "errorMessage": self.message })
-    }
+/// Who is waiting for an invocation.
+pub(crate) enum Origin {
+    /// Nobody: Lambda itself tries again if it fails.
+    Queue {
+        event: Value,
+        queued: Moment,
+        attempt: u64,
+    },
+    State(Ticket),
+    Call(oneshot::Sender<Result<Value, Failure>>),
+    Injection(usize),
 }
 
 /// One running piece of code that makes calls. Only an invocation is held to a role.
@@ -90,7 +86,7 @@ pub(crate) struct Cloud {
     /// The fleet's messages, if someone outside is listening for them.
     pub outbox: Option<Vec<Value>>,
     pub ledger: ledger::Ledger,
-    referee: Referee,
+    checker: InvariantChecker,
     next_look: Moment,
     faults: Faults,
     faults_end: Option<Moment>,
@@ -111,7 +107,7 @@ impl Cloud {
     pub fn new(fleet: Fleet, stack: Arc<Stack>, seed: u64) -> Self {
         Self {
             now: Moment(0),
-            referee: Referee::new(&fleet),
+            checker: InvariantChecker::new(&fleet),
             next_look: Moment(0),
             fleet,
             stack,
@@ -150,9 +146,9 @@ impl Cloud {
         while let Some(job) = self.agenda.first_entry().filter(|job| job.key().0 <= to) {
             match job.remove() {
                 Job::Scripted(action) => {
-                    self.referee.hear_script(&self.fleet, &action);
+                    self.checker.hear_script(&self.fleet, &action);
                     self.act(&action);
-                    self.referee.read_tags(&self.fleet);
+                    self.checker.read_tags(&self.fleet);
                 }
                 Job::EndFaults => self.faults = Faults::default(),
                 Job::Inject(index, injection) => self.inject(index, injection),
@@ -166,8 +162,8 @@ impl Cloud {
             }
         }
         if to >= self.next_look {
-            self.next_look = to + Referee::LOOKS_EVERY;
-            self.referee.look(&self.fleet, &self.progress());
+            self.next_look = to + InvariantChecker::LOOKS_EVERY;
+            self.checker.look(&self.fleet, &self.progress());
         }
     }
 
@@ -193,7 +189,7 @@ impl Cloud {
     fn strikes(&mut self, probability: f64) -> bool {
         let strikes = probability > 0.0 && self.rng.f64() < probability;
         if strikes {
-            self.referee.hear_fault();
+            self.checker.hear_fault();
         }
         strikes
     }
@@ -209,7 +205,7 @@ impl Cloud {
 
     fn hear_fleet(&mut self) {
         let happenings = self.fleet.take_timeline();
-        self.referee.hear(&self.fleet, &happenings);
+        self.checker.hear(&self.fleet, &happenings);
         let happenings = happenings.into_iter();
         self.timeline
             .extend(happenings.map(|happening| Entry { at: happening.at, event: Event::Fleet(happening) }));

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::lambda::Origin;
-use super::{Cloud, Failure, Job, Order};
-use crate::run::Options;
+use super::{Cloud, Failure, Job, Order, Origin};
 use crate::scenario::{Action, Scenario};
 use crate::time::Moment;
 use crate::timeline::Event;
@@ -30,16 +28,21 @@ pub struct Reply {
 
 impl Cloud {
     /// Ends the lead-in: from here on faults strike and usage counts.
-    pub(crate) fn begin(&mut self, scenario: &Scenario, options: &Options) {
+    pub(crate) fn begin(
+        &mut self,
+        scenario: &Scenario,
+        crash_after_call: Option<u64>,
+        injections: &[Injection],
+    ) {
         self.faults = scenario.faults;
-        self.crash_after_call = options.crash_after_call;
+        self.crash_after_call = crash_after_call;
         self.ledger.usage = Default::default();
-        self.scripted_left = scenario.events.len() + options.injections.len();
+        self.scripted_left = scenario.events.len() + injections.len();
         for event in &scenario.events {
             let delay = Duration::from_millis(event.at.draw(&mut self.rng));
             self.schedule(delay, Job::Scripted(event.action.clone()));
         }
-        for (index, injection) in options.injections.iter().enumerate() {
+        for (index, injection) in injections.iter().enumerate() {
             self.schedule(Duration::from_millis(injection.at.0), Job::Inject(index, injection.clone()));
         }
         self.start_schedules();

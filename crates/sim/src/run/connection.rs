@@ -16,8 +16,9 @@ use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::body::SdkBody;
 
 use super::clock::Clock;
+use crate::Failure;
 use crate::fleet::Answer;
-use crate::platform::{CALL_TIME, Cloud, Failure, Fate, invoke_output};
+use crate::platform::{CALL_TIME, Cloud, Fate, invoke_output};
 use crate::time::Moment;
 use crate::wire::{Call, Request, Response};
 

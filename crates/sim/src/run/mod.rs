@@ -196,7 +196,11 @@ impl Simulation {
             self.connection.cloud().fleet.refill_rate_limits();
             self.give_turns();
         }
-        self.connection.cloud().begin(&self.scenario, &self.options);
+        self.connection.cloud().begin(
+            &self.scenario,
+            self.options.crash_after_call,
+            &self.options.injections,
+        );
         self.connection.cloud().plan_end_of_faults();
         self.connection.clock.advance(0);
         self.give_turns();

@@ -4,17 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::resolve::{Identity, Template, substitute};
+use super::resolve::{Identity, Resource, Template, substitute};
 use super::{Function, Machine, Role, Stack, StackError, Table, items, text, triggers};
 use crate::platform::states::Definition;
-
-/// A resource with its properties resolved.
-pub(super) struct Resource {
-    pub id: String,
-    pub kind: String,
-    pub identity: Identity,
-    pub properties: Value,
-}
 
 impl Stack {
     /// `files` holds the name and text of each state machine that a `DefinitionUri` ends in.

@@ -11,6 +11,14 @@ pub struct Template(pub Value);
 /// Deeper than any honest chain of references; reaching it means that they form a circle.
 const MOST_LEVELS: usize = 64;
 
+/// A resource with its properties resolved.
+pub(super) struct Resource {
+    pub id: String,
+    pub kind: String,
+    pub identity: Identity,
+    pub properties: Value,
+}
+
 impl Template {
     pub fn parse(yaml: &str) -> Result<Self, String> {
         let mut yaml: Yaml = serde_norway::from_str(yaml).map_err(|error| error.to_string())?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::load::Resource;
+use super::resolve::Resource;
 use super::{Pattern, Rule, STACK_NAME, Source, items, text};
 use crate::api::{ACCOUNT, REGION};
 

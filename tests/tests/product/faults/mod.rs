@@ -1,9 +1,9 @@
 //! changeover keeps its promises whatever fails.
 
 mod crashes;
+mod invariants;
 mod limits;
 mod records;
-mod referee;
 
 use changeover_tests::{complaint, generate, in_parallel, run, scenario};
 

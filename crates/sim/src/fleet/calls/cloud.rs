@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Paging, Reply, at_most, last_part, selects};
 use crate::api::{ApiError, Input, REGION};
-use crate::fleet::actors::Replacer;
 use crate::fleet::alarms::alarm_arn;
 use crate::fleet::group::{Group, Life};
+use crate::fleet::replacement::Replacer;
 use crate::fleet::setup::stack_arn;
 use crate::fleet::{Fleet, arn};
 

@@ -70,7 +70,11 @@ impl Fleet {
             return Err(input.invalid("reason can have at most 255 characters."));
         }
         input.finish()?;
-        self.tally.tasks_stopped += u32::from(self.tasks[id].state.now().is_wanted());
+        if self.tasks[id].state.now().is_wanted() {
+            self.tally
+                .stops
+                .push((self.definitions[self.tasks[id].definition].family.clone(), reason.to_owned()));
+        }
         self.stop_task(id, Reason::Requested(reason.to_owned()));
         let task = &self.tasks[id];
         Ok(json!({ "task": self.describe_task(task, task.state.now(), epoch_seconds) }))

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::touched::Touched;
-use super::{GroupBefore, Promise, Referee};
-use crate::fleet::group::Counts;
-use crate::fleet::instance::Stage;
+use super::{GroupBefore, InvariantChecker, Promise};
+use crate::fleet::counts::Counts;
+use crate::fleet::stage::Stage;
 use crate::fleet::{CORDON, Fleet, GroupId, InstanceId};
 use crate::scenario::Process;
 use crate::wire::Call;
@@ -20,7 +20,7 @@ pub(super) struct Loans {
     protection: BTreeSet<InstanceId>,
 }
 
-impl Referee {
+impl InvariantChecker {
     pub(super) fn note_loans(
         &mut self,
         fleet: &Fleet,

@@ -1,8 +1,9 @@
 //! P3 and P4: enough instances serve, and few enough drain.
 
-use super::{GroupBefore, Promise, Referee};
-use crate::fleet::group::Counts;
-use crate::fleet::instance::{Instance, Stage};
+use super::{GroupBefore, InvariantChecker, Promise};
+use crate::fleet::counts::Counts;
+use crate::fleet::instance::Instance;
+use crate::fleet::stage::Stage;
 use crate::fleet::{Fleet, GroupId, InstanceId};
 use crate::scenario::HealthCheck;
 use crate::time::{MINUTE, Moment};
@@ -28,7 +29,7 @@ impl Setback {
     }
 }
 
-impl Referee {
+impl InvariantChecker {
     pub(super) fn check_budgets(
         &mut self,
         fleet: &Fleet,

@@ -1,6 +1,6 @@
 //! The checks that time brings round, and those on how things end: P7, P9 and convergence.
 
-use super::{Promise, Referee};
+use super::{InvariantChecker, Promise};
 use crate::Progress;
 use crate::fleet::group::Life;
 use crate::fleet::{Fleet, GroupId};
@@ -9,7 +9,7 @@ use crate::time::{HOUR, MINUTE, Moment, SECOND};
 /// Enough for a few rounds of the sweeper to mend what a crash or a stop left behind.
 const TIME_TO_MEND: u64 = 5 * MINUTE;
 
-impl Referee {
+impl InvariantChecker {
     pub const LOOKS_EVERY: u64 = 10 * SECOND;
 
     pub fn look(&mut self, fleet: &Fleet, executions: &[Progress]) {

@@ -1,6 +1,6 @@
 //! Holds changeover to its promises, from the cloud's side.
 //!
-//! The [`Referee`] sees the fleet before and after each of changeover's writing calls, and so knows
+//! The [`InvariantChecker`] sees the fleet before and after each of changeover's writing calls, and so knows
 //! what changeover did and what others did. It shares no code with the product.
 
 mod borrowed;
@@ -18,7 +18,8 @@ use self::budgets::Setback;
 use self::settings::Settings;
 use self::sizes::Baseline;
 use self::touched::Touched;
-use super::group::{Counts, Sizes};
+use super::counts::Counts;
+use super::group::Sizes;
 use super::launch::Source;
 use super::{Fleet, GroupId, Happening, InstanceId, Kind};
 use crate::Progress;
@@ -48,7 +49,7 @@ enum Promise {
 }
 
 #[derive(Default)]
-pub(crate) struct Referee {
+pub(crate) struct InvariantChecker {
     groups: Vec<GroupNotes>,
     instances: BTreeMap<InstanceId, InstanceNotes>,
     /// The words of each command line that an operator has run.
@@ -102,7 +103,7 @@ struct GroupBefore {
     is_giving_back: bool,
 }
 
-impl Referee {
+impl InvariantChecker {
     pub fn new(fleet: &Fleet) -> Self {
         let groups = fleet.groups.iter().map(|group| GroupNotes {
             settings: Settings::new(group),
@@ -171,7 +172,7 @@ impl Referee {
         }
     }
 
-    /// Takes in what has happened. Any change that [`Referee::after_call`] has not seen is someone else's.
+    /// Takes in what has happened. Any change that [`InvariantChecker::after_call`] has not seen is someone else's.
     pub fn hear(&mut self, fleet: &Fleet, happenings: &[Happening]) {
         for happening in happenings {
             let instance = happening.instance_id.as_ref().and_then(|id| fleet.instances_by_id.get(id));

@@ -1,7 +1,7 @@
 //! P1 and P2: an instance is held while it has work, and no longer.
 
 use super::touched::Touched;
-use super::{Charge, Promise, Referee};
+use super::{Charge, InvariantChecker, Promise};
 use crate::fleet::hooks::Action;
 use crate::fleet::instance::Instance;
 use crate::fleet::{DRAIN_HOOK, Fleet, GroupId, InstanceId, TaskId};
@@ -19,7 +19,7 @@ fn drain_action(instance: &Instance) -> Option<&Action> {
     instance.actions.iter().find(|action| action.measured)
 }
 
-impl Referee {
+impl InvariantChecker {
     pub(super) fn lost_work(&self, fleet: &Fleet, call: &Call, touched: &Touched) -> Vec<Charge> {
         let named = touched.instances.iter().copied();
         let members = touched.groups.iter().flat_map(|group| fleet.members(*group)).map(|(id, _)| id);

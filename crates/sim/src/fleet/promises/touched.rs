@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::settings::setting_name;
-use super::{Charge, Promise, Referee};
+use super::{Charge, InvariantChecker, Promise};
 use crate::api::Input;
 use crate::fleet::calls::last_part;
 use crate::fleet::{Fleet, GroupId, InstanceId, TaskId};
@@ -43,7 +43,7 @@ impl Touched {
     }
 }
 
-impl Referee {
+impl InvariantChecker {
     pub(super) fn trespasses(&self, fleet: &Fleet, call: &Call, touched: &Touched) -> Vec<Charge> {
         let groups = touched.groups.iter().filter(|id| {
             let settings = &self.groups[id.0].settings;

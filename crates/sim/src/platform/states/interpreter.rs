@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::definition::{Integration, Jitter, Kind, State, covers};
 use super::paths::{Scope, place, runtime};
 use super::{MOST_PAYLOAD_BYTES, Status, Ticket};
-use crate::platform::lambda::Origin;
-use crate::platform::{CALL_TIME, Cloud, Failure, Job};
+use crate::platform::{CALL_TIME, Cloud, Failure, Job, Origin};
 
 const MOST_HISTORY_EVENTS: u32 = 25_000;
 

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 pub(crate) use self::definition::Definition;
 pub(crate) use self::interpreter::Resume;
-pub use self::rollouts::Progress;
 use super::{Cloud, Failure};
 use crate::time::Moment;
 

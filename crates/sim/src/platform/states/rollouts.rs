@@ -2,20 +2,11 @@
 //!
 //! The data between states holds `group`, `rollout`, `step` and `status`, a plain sentence.
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Execution, Status};
 use crate::platform::Cloud;
-use crate::timeline::Event;
-
-/// Where a running execution stands.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Progress {
-    pub group: String,
-    pub state: String,
-    pub sentence: String,
-}
+use crate::timeline::{Event, Progress};
 
 impl Execution {
     pub(super) fn set_data(&mut self, data: Value) {

@@ -1,4 +1,4 @@
-//! Shows the referee what changeover does.
+//! Shows the checker what changeover does.
 
 use std::time::Duration;
 
@@ -24,20 +24,20 @@ impl Cloud {
         if matches!(self.caller, Caller::Outside(_)) {
             // Only changeover's own command writes to its table from outside.
             if call.service == DynamoDb {
-                self.referee.hear_unseen_orders();
+                self.checker.hear_unseen_orders();
             }
             let fate = self.dispatch(call);
-            self.referee.read_tags(&self.fleet);
+            self.checker.read_tags(&self.fleet);
             return fate;
         }
         if !matches!(call.service, AutoScaling | Ecs | Ec2 | Elb | ElbV2 | Ssm) {
             return self.dispatch(call);
         }
-        let before = self.referee.before_call(&self.fleet, call, &self.progress());
+        let before = self.checker.before_call(&self.fleet, call, &self.progress());
         let fate = self.dispatch(call)?;
-        self.referee.after_call(&self.fleet, call, before);
+        self.checker.after_call(&self.fleet, call, before);
         if call.operation.ends_with("Tags") {
-            self.referee.read_tags(&self.fleet);
+            self.checker.read_tags(&self.fleet);
         }
         Ok(fate)
     }
@@ -52,17 +52,17 @@ impl Cloud {
             && self.last_to_look.replace(id) != Some(id)
         {
             let names = Input::new(call.service, &call.input).list("AutoScalingGroupNames");
-            self.referee.hear_look(&self.fleet, &names);
+            self.checker.hear_look(&self.fleet, &names);
         }
     }
 
     pub(super) fn tell_referee(&mut self, event: &Event) {
         match event {
-            Event::Alert(text) => self.referee.hear_alert(&self.fleet, text),
+            Event::Alert(text) => self.checker.hear_alert(&self.fleet, text),
             Event::Execution { group, .. } => {
                 let successes = self.rollouts().iter().filter(|it| it["outcome"] == "succeeded").count();
                 if successes > std::mem::replace(&mut self.successes, successes) {
-                    self.referee.hear_success(&self.fleet, group);
+                    self.checker.hear_success(&self.fleet, group);
                 }
             }
             _ => {}
@@ -70,11 +70,11 @@ impl Cloud {
     }
 
     pub(crate) fn finish(&mut self) {
-        self.referee.finish(&self.fleet, &self.progress(), self.faults_end);
+        self.checker.finish(&self.fleet, &self.progress(), self.faults_end);
     }
 
     /// Where no changeover is deployed, nothing has been promised.
     pub(super) fn broken(&self) -> &[String] {
-        if self.stack.functions.is_empty() { &[] } else { self.referee.broken() }
+        if self.stack.functions.is_empty() { &[] } else { self.checker.broken() }
     }
 }

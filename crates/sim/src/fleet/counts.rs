@@ -1,0 +1,55 @@
+//! A group's running totals, and the extremes that the result reports.
+
+use crate::time::Moment;
+
+macro_rules! counts {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {
+        /// What one instance adds to its group, or the sum over a group.
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        pub(super) struct Counts { $($(#[$doc])* pub $name: u32),* }
+
+        impl Counts {
+            pub fn exchange(&mut self, old: Counts, new: Counts) {
+                $(self.$name = self.$name + new.$name - old.$name;)*
+            }
+        }
+    };
+}
+
+counts! {
+    /// Units that Auto Scaling holds against the desired capacity.
+    capacity,
+    /// Units whose replacement must wait until they have gone.
+    held,
+    pending,
+    leaving,
+    /// In any hook, or on the way to one.
+    hooked,
+    powered,
+    outdated,
+    originals,
+    serving,
+    serving_units,
+    /// DRAINING or terminating, and powered on.
+    draining,
+    /// DRAINING or in a termination hook, and powered on.
+    waiting,
+    warm,
+    warm_outdated,
+}
+
+#[derive(Default)]
+pub(super) struct GroupTally {
+    pub launched: u32,
+    /// In the order that the boots began.
+    pub boot_seconds: Vec<f64>,
+    /// Names, in the order that they powered off.
+    pub terminated: Vec<String>,
+    pub first_update: Option<Moment>,
+    pub last_outdated_off: Option<Moment>,
+    pub lowest_serving: u32,
+    pub lowest_serving_units: u32,
+    pub most_draining: u32,
+    pub peak_instances: u32,
+    pub peak_desired: u32,
+}
