@@ -1,11 +1,9 @@
 //! Reducing a payload to the group or instance that it is about.
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
-use changeover_core::capacity::Units;
-use changeover_core::instance::InstanceId;
-use changeover_core::policy;
 use changeover_core::rollout::Resize;
 use changeover_core::set::set_name;
+use changeover_core::{InstanceId, Units, policy};
 use serde::Deserialize;
 use serde_json::Value;
 

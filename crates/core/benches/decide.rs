@@ -4,16 +4,14 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::cluster::{Cluster, Host, HostStatus, Needs, Port, Room, Service, Stage, Task};
-use changeover_core::fleet::Fleet;
-use changeover_core::group::{Group, Lifecycle, Member};
-use changeover_core::instance::{Ec2Instance, InstanceId};
-use changeover_core::launch::{Origin, Source, Target};
 use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{Action, PendingStep, Request, Rollout, Step};
 use changeover_core::time::seconds;
+use changeover_core::{
+    Cluster, Ec2Instance, Fleet, Group, Host, HostStatus, InstanceId, Lifecycle, Member, Needs, Origin, Port,
+    Room, Service, Sizes, Source, Stage, Target, Task, Units,
+};
 use jiff::Timestamp;
 
 const OLD: u32 = 1_000;

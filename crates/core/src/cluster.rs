@@ -6,8 +6,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::balancer::{Balancer, BalancerHealth, TargetHealth, Targets};
-use crate::instance::{InstanceId, InstanceType};
+use crate::{Balancer, BalancerHealth, InstanceId, InstanceType, TargetHealth, Targets};
 
 /// The attribute that marks a host as about to be replaced.
 pub const CORDON: &str = "changeover.cordoned";

@@ -5,8 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Cluster, Host, HostStatus, Port, Room, Service};
-use crate::instance::InstanceId;
+use crate::{Cluster, Host, HostStatus, InstanceId, Port, Room, Service};
 
 /// Why a service's task cannot move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

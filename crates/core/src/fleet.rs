@@ -5,13 +5,9 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use crate::balancer::BalancerHealth;
-use crate::cluster::{Cluster, TaskDetails};
 use crate::drain::Drain;
-use crate::group::Group;
-use crate::instance::{Ec2Instances, InstanceId};
-use crate::launch::Target;
 use crate::rollout::{Alarm, Check, ConflictingUpdate};
+use crate::{BalancerHealth, Cluster, Ec2Instances, Group, InstanceId, Target, TaskDetails};
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {

@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::balancer::Balancer;
-use crate::capacity::{Sizes, Units};
 use crate::gates::GateFailure;
-use crate::instance::{Ec2Instance, InstanceId};
-use crate::launch::{Origin, Reference, Target};
 use crate::policy::{Policy, Problem, Strategy};
+use crate::{Balancer, Ec2Instance, InstanceId, Origin, Reference, Sizes, Target, Units};
 
 #[derive(Clone, Debug, Default)]
 pub struct Group {

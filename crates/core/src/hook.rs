@@ -2,10 +2,9 @@
 
 use jiff::SignedDuration;
 
-use crate::alert::Alert;
-use crate::group::{Group, Lifecycle, Member};
 use crate::policy::Policy;
 use crate::text::quoted;
+use crate::{Alert, Group, Lifecycle, Member};
 
 /// The name of the hook that changeover installs.
 pub const HOOK: &str = "changeover-drain";

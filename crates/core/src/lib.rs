@@ -1,21 +1,22 @@
 //! The decisions of changeover: settings, drain verdicts, gates, the rollout planner and a group's status.
 //!
 //! Nothing here knows an AWS type, reads a clock or does I/O. The engine observes, calls in with
-//! what it saw and what it had stored, and carries out the answer.
+//! what it saw and what it had stored, and carries out the answer. The model of AWS is exported here,
+//! and each module is one kind of decision.
 
-pub mod alert;
-pub mod balancer;
-pub mod capacity;
-pub mod cluster;
+mod alert;
+mod balancer;
+mod capacity;
+mod cluster;
 pub mod drain;
 pub mod findings;
 pub mod fit;
-pub mod fleet;
+mod fleet;
 pub mod gates;
-pub mod group;
+mod group;
 pub mod hook;
-pub mod instance;
-pub mod launch;
+mod instance;
+mod launch;
 pub mod planner;
 pub mod policy;
 pub mod rollout;
@@ -25,3 +26,12 @@ pub mod strategy;
 pub mod text;
 pub mod time;
 pub mod trigger;
+
+pub use alert::*;
+pub use balancer::*;
+pub use capacity::*;
+pub use cluster::*;
+pub use fleet::*;
+pub use group::*;
+pub use instance::*;
+pub use launch::*;

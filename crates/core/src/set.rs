@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::capacity::{Sizes, Units};
-use crate::group::{Group, GroupKind, Lifecycle, Member};
-use crate::instance::{Ec2Instance, InstanceType};
-use crate::launch::{Origin, Source, Target};
 use crate::policy::{INSTANCE_TAGS, PREFIX, Problem};
+use crate::{
+    Ec2Instance, Group, GroupKind, InstanceType, Lifecycle, Member, Origin, Sizes, Source, Target, Units,
+};
 
 const SET: &str = "set:";
 

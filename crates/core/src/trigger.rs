@@ -2,13 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::alert::Alert;
-use crate::group::Group;
-use crate::launch::Target;
 use crate::policy::{Mode, Policy};
 use crate::rollout::{Outcome, Rollout};
-use crate::set;
 use crate::text::quoted;
+use crate::{Alert, Group, Target, set};
 
 /// What was last seen of a group while no rollout ran.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use changeover_core::capacity::Sizes;
-use changeover_core::cluster::{Host, HostStatus, Stage, Task};
 use changeover_core::drain::capacity::{Coming, coming};
 use changeover_core::drain::*;
-use changeover_core::group::Group;
-use changeover_core::instance::CommandState;
 use changeover_core::policy::{Policy, Standalone};
 use changeover_core::time::seconds;
+use changeover_core::{CommandState, Group, Host, HostStatus, Sizes, Stage, Task};
 use jiff::Timestamp;
 
 const HOUR: i64 = 3600;

@@ -1,6 +1,6 @@
 //! How many instances may come and go at once.
 
-use changeover_core::capacity::Units;
+use changeover_core::Units;
 use changeover_core::policy::{Budgets, Policy};
 
 fn budgets(desired: u32, settings: &str) -> Budgets {

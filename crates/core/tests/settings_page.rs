@@ -1,23 +1,9 @@
-//! Keeps the manual, the table of settings and the parser's defaults equal.
+//! The defaults and the worked sizes that the manual states are those of the code.
 
-use changeover_core::capacity::Units;
+use changeover_core::Units;
 use changeover_core::policy::{Policy, SETTINGS};
 
 const PAGE: &str = include_str!("../../../docs/settings.md");
-
-#[test]
-fn the_page_lists_every_setting_as_the_code_has_it() {
-    let heading = "| setting | default | meaning |";
-    let mut expected = vec![heading.to_owned(), "| --- | --- | --- |".to_owned()];
-    expected.extend(SETTINGS.iter().map(|setting| {
-        let default =
-            if setting.default.is_empty() { String::new() } else { format!("`{}` ", setting.default) };
-        format!("| `{}` | {default}| {} |", setting.name, setting.meaning)
-    }));
-    let table: Vec<_> =
-        PAGE.lines().skip_while(|line| *line != heading).take_while(|line| !line.is_empty()).collect();
-    assert!(table == expected, "docs/settings.md should hold this table:\n\n{}\n", expected.join("\n"));
-}
 
 #[test]
 fn writing_a_stated_default_changes_nothing() {

@@ -1,7 +1,9 @@
 //! When a task counts as healthy.
 
-use changeover_core::balancer::{Balancer, BalancerHealth, TargetHealth, Targets};
-use changeover_core::cluster::{Cluster, Service, Stage, Task, TaskDefinition, TaskDetails};
+use changeover_core::{
+    Balancer, BalancerHealth, Cluster, Service, Stage, TargetHealth, Targets, Task, TaskDefinition,
+    TaskDetails,
+};
 
 fn running(addresses: &[&str], host_ports: &[i32]) -> TaskDetails {
     TaskDetails {

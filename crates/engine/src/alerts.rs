@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use changeover_core::alert::Alert;
+use changeover_core::Alert;
 use changeover_core::time::{STALE, passed};
 use serde_json::Value;
 

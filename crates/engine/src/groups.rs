@@ -1,11 +1,9 @@
 //! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
 
-use changeover_core::group::Group;
-use changeover_core::hook;
-use changeover_core::launch::Reference;
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{Request, Rollout};
 use changeover_core::trigger::{LastSeen, Trigger, bad_tags_alert};
+use changeover_core::{Group, Reference, hook};
 use tracing::instrument;
 
 use crate::concurrent::all_of;

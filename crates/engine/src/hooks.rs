@@ -1,6 +1,6 @@
 //! Installing and removing changeover's termination hook.
 
-use changeover_core::group::Group;
+use changeover_core::Group;
 use changeover_core::hook::{self, HOOK};
 use changeover_core::policy::Policy;
 

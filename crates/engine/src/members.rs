@@ -1,8 +1,6 @@
 //! Which of a group's members are outdated, and which cluster they are in.
 
-use changeover_core::group::{Group, Lifecycle, Member};
-use changeover_core::instance::InstanceId;
-use changeover_core::launch::{Match, Target};
+use changeover_core::{Group, InstanceId, Lifecycle, Match, Member, Target};
 
 use crate::Result;
 use crate::aws::Aws;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{Cluster, Service};
+use changeover_core::{Cluster, Service};
 
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;

@@ -1,8 +1,7 @@
 //! Leaving every group as it was found, before the stack's functions are deleted.
 
-use changeover_core::group::{Group, Lifecycle};
-use changeover_core::hook;
 use changeover_core::rollout::{Rollout, Verb, Wait};
+use changeover_core::{Group, Lifecycle, hook};
 
 use crate::records::Removal;
 use crate::rollout::orders;

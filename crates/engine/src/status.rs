@@ -1,10 +1,9 @@
 //! Reading what a group's status is worked out from. Nothing is written.
 
-use changeover_core::group::Group;
-use changeover_core::launch::Target;
 use changeover_core::rollout::Rollout;
 use changeover_core::status::{Facts, GroupStatus, WaitProgress, group_status};
 use changeover_core::trigger::LastSeen;
+use changeover_core::{Group, Target};
 
 use crate::rollout::orders;
 use crate::{Engine, Error, Result, members};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use changeover_core::drain::Drain;
-use changeover_core::group::{Group, Lifecycle};
 use changeover_core::rollout::Rollout;
 use changeover_core::trigger::LastSeen;
+use changeover_core::{Group, Lifecycle};
 use jiff::Timestamp;
 
 use crate::concurrent::all_of;

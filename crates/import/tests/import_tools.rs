@@ -201,8 +201,7 @@ fn any_healthy_percentages_give_tags_that_can_move_and_keep_the_floor() {
             let group =
                 &groups(format!("{{MinHealthyPercentage: {least}, MaxHealthyPercentage: {most}}}"))[0];
             let tags = group.tags.iter().map(|tag| (tag.key.as_str(), tag.value.as_str()));
-            let budgets =
-                changeover_core::policy::Policy::read(tags).budgets(changeover_core::capacity::Units(100));
+            let budgets = changeover_core::policy::Policy::read(tags).budgets(changeover_core::Units(100));
             assert_eq!(budgets.floor.0, least, "{group}");
         }
     }

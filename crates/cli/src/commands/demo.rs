@@ -11,6 +11,7 @@ use changeover_sim::{Pace, Simulation};
 use console::Term;
 
 use self::view::View;
+use crate::screen::{Live, Page};
 use crate::simulation::logs::Logs;
 use crate::simulation::summary::Summary;
 use crate::simulation::{self, Options, Outcome, Scenario};
@@ -32,10 +33,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let scenario = Scenario::parse(include_str!("demo/scenario.toml"))?;
     let _logs = Logs::discard();
     let mut simulation = simulation::start(&scenario, Options { seed: args.seed, ..Options::default() })?;
-    let terminal = Term::buffered_stdout();
-    let can_redraw = terminal.is_term() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
-    if can_redraw && View::fits(terminal.size()) {
-        watch(&mut simulation, &terminal, args.speed)?;
+    if let Some(live) = Live::if_possible().filter(|_| View::fits(Term::stdout().size())) {
+        watch(&mut simulation, live, args.speed)?;
     }
     let outcome = simulation.run();
     match report(&outcome) {
@@ -44,25 +43,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn watch(simulation: &mut Simulation, terminal: &Term, speed: f64) -> io::Result<()> {
-    let pace = Pace::new(speed);
-    let mut view = View::default();
-    let mut drawn = 0;
+fn watch(simulation: &mut Simulation, mut live: Live, speed: f64) -> io::Result<()> {
+    let (pace, mut view) = (Pace::new(speed), View::default());
     loop {
         simulation.run_until(pace.now());
         view.update(simulation.frame(), simulation.take_timeline());
-        let finished = view.is_finished() || simulation.is_over();
-        let lines = view.lines(finished);
-        // Each line overwrites the last frame's, which does not flicker as clearing first would.
-        terminal.move_cursor_up(drawn)?;
-        let width = usize::from(terminal.size().1) - 1;
-        for line in &lines {
-            let line = console::pad_str(line, width, console::Alignment::Left, Some("…"));
-            terminal.write_line(&line)?;
-        }
-        terminal.clear_to_end_of_screen()?;
-        terminal.flush()?;
-        drawn = lines.len();
+        let (finished, mut page) = (view.is_finished() || simulation.is_over(), Page::for_stdout());
+        view.lines(finished).iter().for_each(|line| page.row(line));
+        live.draw(page)?;
         if finished {
             return Ok(());
         }

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::group::Member;
-use changeover_core::instance::InstanceId;
-use changeover_core::launch::{Source, Target};
+use changeover_core::{InstanceId, Member, Source, Target};
 use changeover_engine::Result;
 use changeover_engine::aws::Aws;
 use changeover_engine::aws::launch_settings::{Difference, IMAGE, TYPE};

@@ -2,16 +2,13 @@
 
 use std::process::ExitCode;
 
-use changeover_core::capacity::{Sizes, Units};
 use changeover_core::findings::{self, Finding, Level};
-use changeover_core::group::Member;
-use changeover_core::instance::InstanceId;
 use changeover_core::planner::{InstanceView, estimate, queue};
 use changeover_core::policy::{Handling, Policy, Strategy, show_duration};
 use changeover_core::rollout::{Outcome, Reason, Request, Rollout};
 use changeover_core::set::is_set;
 use changeover_core::text::{counted, quoted};
-use changeover_core::{gates, strategy};
+use changeover_core::{InstanceId, Member, Sizes, Units, gates, strategy};
 use changeover_engine::rollout::{Preview, past_rollouts};
 use changeover_engine::status::Subject;
 use changeover_engine::{Engine, refuse};

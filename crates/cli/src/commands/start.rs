@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::bail;
-use changeover_core::group::GroupKind;
+use changeover_core::GroupKind;
 use changeover_core::rollout::Outcome;
 use changeover_core::text::quoted;
 use changeover_engine::Engine;

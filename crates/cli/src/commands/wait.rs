@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use changeover_core::launch::Target;
+use changeover_core::Target;
 use changeover_core::policy::{parse_duration, show_duration};
 use changeover_core::status::{State, WaitProgress};
 use changeover_engine::{Engine, status};

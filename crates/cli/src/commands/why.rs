@@ -4,13 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use changeover_core::drain::Drain;
-use changeover_core::group::Group;
-use changeover_core::instance::InstanceId;
 use changeover_core::planner::{State, queue};
 use changeover_core::rollout::{Role, Wait};
 use changeover_core::set::set_name;
 use changeover_core::status::deadline;
 use changeover_core::text::quoted;
+use changeover_core::{Group, InstanceId};
 use changeover_engine::rollout::Preview;
 use changeover_engine::status::Subject;
 use changeover_engine::{Engine, drain};

@@ -1,7 +1,7 @@
 //! The commands that steer a rollout or a drain.
 
+use changeover_core::InstanceId;
 use changeover_core::drain::Drain;
-use changeover_core::instance::InstanceId;
 use changeover_core::rollout::Verb;
 use changeover_engine::Engine;
 use changeover_engine::drain::by_hand;

@@ -1,6 +1,6 @@
 //! Reading the names that commands take.
 
-use changeover_core::instance::InstanceId;
+use changeover_core::InstanceId;
 use changeover_core::set::set_name;
 
 /// A group's name keeps its case, since Auto Scaling tells `web` from `Web`.

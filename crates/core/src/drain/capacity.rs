@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::{Drain, TaskKind};
-use crate::capacity::Units;
-use crate::group::{Group, Lifecycle};
-use crate::instance::{Ec2Instances, InstanceId};
 use crate::policy::Policy;
 use crate::time::passed;
+use crate::{Ec2Instances, Group, InstanceId, Lifecycle, Units};
 
 fn is_emptying(group: &Group) -> bool {
     group.deleting || group.sizes.desired == Units::ZERO

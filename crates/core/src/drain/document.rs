@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Document, Drain};
-use crate::instance::CommandState;
+use crate::CommandState;
 use crate::time::{BROKEN_AFTER, passed, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,11 @@
 use jiff::Timestamp;
 
 use super::{Document, Drain, Hold};
-use crate::alert::Alert;
-use crate::cluster::{Cluster, Task};
 use crate::fit::FreeCapacity;
 use crate::policy::{Policy, show_duration};
 use crate::text::quoted;
 use crate::time::{passed, show};
+use crate::{Alert, Cluster, Task};
 
 fn key(drain: &Drain) -> String {
     format!("drain {} {}", drain.instance, drain.began.as_second())

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Drain, Registration};
-use crate::cluster::{Host, HostStatus, Service};
 use crate::policy::Policy;
 use crate::time::{STALE, passed, seconds};
+use crate::{Host, HostStatus, Service};
 
 /// How long a listing serves while a known task holds the instance anyway.
 const LISTING_WHILE_HELD: SignedDuration = seconds(170);

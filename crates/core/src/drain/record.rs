@@ -6,11 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Hold;
-use crate::cluster::{Stage, Task};
 use crate::hook::TerminationHook;
-use crate::instance::InstanceId;
 use crate::policy::Policy;
 use crate::time::{STALE, passed};
+use crate::{InstanceId, Stage, Task};
 
 /// ECS advises allowing this long for a task to show. One that is neither described nor listed for
 /// longer stopped so long ago that ECS has forgotten it.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Drain;
-use crate::group::Lifecycle;
+use crate::Lifecycle;
 use crate::time::{BROKEN_AFTER, passed, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Claim, Document, Drain, DrainObservation, Hold, TaskKind, TaskRecord};
-use crate::cluster::Task;
+use crate::Task;
 use crate::policy::{Policy, Standalone};
 use crate::time::{BROKEN_AFTER, STALE, passed, seconds};
 

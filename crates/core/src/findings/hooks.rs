@@ -1,7 +1,7 @@
 //! changeover's hook, and the other hooks beside it.
 
 use super::Finding;
-use crate::group::Group;
+use crate::Group;
 use crate::hook::{HOOK, MANAGED_DRAINING_HOOK, TerminationHook};
 use crate::text::see_logs;
 

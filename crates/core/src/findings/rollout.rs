@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Finding;
-use crate::capacity::Units;
-use crate::cluster::Cluster;
 use crate::fit::{FreeCapacity, Obstacle};
 use crate::gates::GateFailure;
-use crate::group::Lifecycle;
 use crate::planner::{InstanceView, PlanContext, State, barriers, ids, preflight};
 use crate::policy::{Handling, Standalone, show_duration};
 use crate::rollout::{Blocker, Step, Wait};
 use crate::text::{counted, quoted, sentence, some_of};
+use crate::{Cluster, Lifecycle, Units};
 
 /// What lasts until the group's owner changes something. The tasks of the instances that are to be
 /// replaced must have been read.

@@ -1,7 +1,7 @@
 //! The instance is InService and healthy.
 
 use super::{Gate, GateFailure, Member, Observation};
-use crate::group::Lifecycle;
+use crate::Lifecycle;
 
 pub struct AutoScaling;
 

@@ -2,7 +2,7 @@
 //! group's instances is thus not waited for.
 
 use super::{Gate, GateFailure, Member, Observation, Read};
-use crate::cluster::Stage;
+use crate::Stage;
 
 pub struct Daemons;
 

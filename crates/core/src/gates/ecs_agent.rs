@@ -1,7 +1,7 @@
 //! The instance has joined the group's cluster, and its agent is connected.
 
 use super::{Gate, GateFailure, Member, Observation};
-use crate::cluster::HostStatus;
+use crate::HostStatus;
 
 pub struct EcsAgent;
 

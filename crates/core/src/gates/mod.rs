@@ -16,11 +16,9 @@ use std::net::IpAddr;
 
 pub use self::failure::GateFailure;
 use self::scripts::CheckStep;
-use crate::balancer::Balancer;
-use crate::group::Member;
-use crate::instance::InstanceId;
 use crate::planner::Observation;
 use crate::policy::show_duration;
+use crate::{Balancer, InstanceId, Member};
 
 /// The gates that need no setting.
 pub const BUILT_IN: &[&dyn Gate] =

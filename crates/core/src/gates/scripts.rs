@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Gate, GateFailure, Member, Observation, Read};
-use crate::instance::CommandState;
+use crate::CommandState;
 use crate::policy::Policy;
 use crate::rollout::Check;
 use crate::time::{passed, seconds};

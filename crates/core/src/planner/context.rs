@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{InstanceView, State};
-use crate::capacity::{Sizes, Units};
-use crate::cluster::Cluster;
-use crate::fleet::Fleet;
-use crate::instance::InstanceId;
 use crate::policy::{Budgets, Policy};
 use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
+use crate::{Cluster, Fleet, InstanceId, Sizes, Units};
 
 /// Everything that one decision is made from.
 pub struct PlanContext<'a> {

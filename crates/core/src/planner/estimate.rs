@@ -6,10 +6,9 @@
 use jiff::SignedDuration;
 
 use super::{PlanContext, tally};
-use crate::capacity::Units;
 use crate::policy::Policy;
 use crate::rollout::{Outcome, Rollout, Wait};
-use crate::strategy;
+use crate::{Units, strategy};
 
 /// A launch, a boot and a drain, for a group that has never been timed.
 pub const ASSUMED_ROUND: SignedDuration = SignedDuration::from_mins(2);

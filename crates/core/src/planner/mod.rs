@@ -25,14 +25,13 @@ pub use self::observation::Observation;
 pub use self::pick::queue;
 pub use self::sentence::tally;
 pub use self::view::{InstanceView, State, ids};
-use crate::capacity::Units;
 use crate::policy::Handling;
 use crate::rollout::{
     Action, Barrier, Decision, Direction, Ending, Outcome, Role, StateName, Step, Wait, WaitMode,
 };
-use crate::strategy;
 use crate::text::counted;
 use crate::time::{STALE, passed, seconds};
+use crate::{Units, strategy};
 
 fn next(cx: &PlanContext) -> Decision {
     if let Some(decision) = retype::carry_on(cx) {

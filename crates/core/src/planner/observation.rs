@@ -5,14 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{PlanContext, next, sentence};
-use crate::cluster::{Cluster, Host};
-use crate::fleet::Fleet;
-use crate::group::Member;
-use crate::instance::Ec2Instance;
 use crate::policy::{OnFailure, Policy};
 use crate::rollout::{Role, Rollout, Step};
 use crate::time::{BROKEN_AFTER, passed, seconds};
-use crate::{set, strategy};
+use crate::{Cluster, Ec2Instance, Fleet, Host, Member, set, strategy};
 
 pub struct Observation {
     pub rollout: Rollout,

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{InstanceView, PlanContext, State, barriers, ids, proof, room, terminate, waits, zones};
-use crate::capacity::Units;
 use crate::drain::Claim;
 use crate::rollout::{Action, Check, Decision, StateName, Step, Wait};
-use crate::strategy;
 use crate::time::seconds;
+use crate::{Units, strategy};
 
 /// The instances still to be taken, in the order in which they go.
 ///

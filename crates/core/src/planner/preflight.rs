@@ -1,10 +1,9 @@
 //! What must hold before a rollout changes anything.
 
 use super::PlanContext;
-use crate::capacity::Units;
 use crate::policy::{OnFailure, show_duration};
 use crate::rollout::Blocker;
-use crate::strategy;
+use crate::{Units, strategy};
 
 /// Refusals come first.
 pub fn blockers(cx: &PlanContext) -> Vec<Blocker> {

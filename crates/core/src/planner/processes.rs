@@ -1,9 +1,8 @@
 //! Suspending and resuming the group's scaling processes.
 
 use super::PlanContext;
-use crate::capacity::Units;
 use crate::rollout::{Action, StateName, Step};
-use crate::strategy;
+use crate::{Units, strategy};
 
 /// Keeps the policy's processes suspended, and Launch only for as long as that is needed.
 pub(super) fn hold(cx: &PlanContext) -> Option<Step> {

@@ -3,12 +3,11 @@
 use jiff::Timestamp;
 
 use super::{InstanceView, PlanContext, ids, waits};
-use crate::cluster::Cluster;
 use crate::drain::{Claim, Drain, Hold, TaskKind};
 use crate::policy::show_duration;
 use crate::rollout::{Action, StateName, Step, Wait};
-use crate::strategy;
 use crate::time::{passed, seconds};
+use crate::{Cluster, strategy};
 
 /// What still keeps an instance that has been taken.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,14 +5,10 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 
 use super::{InstanceView, PlanContext, State, failure, ids, processes, waits, zones};
-use crate::capacity::Units;
-use crate::cluster::{CORDON, HostStatus};
-use crate::group::Lifecycle;
-use crate::instance::InstanceId;
 use crate::rollout::{Action, Ending, Role, StateName, Step, Wait};
-use crate::strategy;
 use crate::text::quoted;
 use crate::time::{STALE, passed, seconds};
+use crate::{CORDON, HostStatus, InstanceId, Lifecycle, Units, strategy};
 
 /// Auto Scaling may start a successor only once its predecessor has left the group.
 const LAUNCH_WITHIN: SignedDuration = seconds(180);

@@ -1,13 +1,11 @@
 //! Draining only those instances whose tasks have somewhere to go.
 
 use super::{InstanceView, PlanContext, State, ids, proof, waits};
-use crate::cluster::{Cluster, HostStatus};
 use crate::drain::Claim;
 use crate::fit::{FreeCapacity, Obstacle};
-use crate::instance::InstanceId;
 use crate::rollout::{Action, StateName, Step, Wait};
-use crate::strategy;
 use crate::time::seconds;
+use crate::{Cluster, HostStatus, InstanceId, strategy};
 
 pub fn drain_what_fits<'a>(
     cx: &PlanContext<'a>,

@@ -1,7 +1,7 @@
 //! The plain sentences that say where a rollout stands.
 
 use super::{PlanContext, State, proof};
-use crate::instance::InstanceId;
+use crate::InstanceId;
 use crate::policy::show_duration;
 use crate::rollout::{Action, Ending, Outcome, Step, Wait};
 use crate::text::{quoted, some_of};

@@ -3,11 +3,9 @@
 use std::ops::ControlFlow;
 
 use super::{InstanceView, PlanContext, barriers, proof, retype};
-use crate::capacity::Units;
 use crate::drain::Claim;
-use crate::group::GroupKind;
 use crate::rollout::{Action, Decision, StateName, Step};
-use crate::strategy;
+use crate::{GroupKind, Units, strategy};
 
 /// The next thing to do for instances that have been taken, unless that is to wait.
 pub fn taken(cx: &PlanContext) -> Option<Decision> {

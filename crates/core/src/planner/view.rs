@@ -2,15 +2,12 @@
 
 use jiff::Timestamp;
 
-use crate::cluster::{Host, HostStatus};
 use crate::drain::Drain;
-use crate::fleet::Fleet;
 use crate::gates::GateFailure;
-use crate::group::{Lifecycle, Member};
-use crate::instance::InstanceId;
 use crate::policy::{Handling, Policy};
 use crate::rollout::{Check, InstanceRecord, Role, Rollout, Taken};
 use crate::time::{BROKEN_AFTER, passed};
+use crate::{Fleet, Host, HostStatus, InstanceId, Lifecycle, Member};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

@@ -7,11 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{PlanContext, State};
-use crate::capacity::Units;
-use crate::group::{Group, Member};
-use crate::instance::InstanceId;
 use crate::rollout::Role;
 use crate::time::{passed, seconds};
+use crate::{Group, InstanceId, Member, Units};
 
 /// More than this, and the zones are uneven for a reason that a replacement does not fix.
 const MOST_CORRECTIONS: u32 = 3;

@@ -1,8 +1,7 @@
 //! Turns the size settings into numbers for a group of a given size.
 
 use super::{Count, Policy};
-use crate::capacity::Units;
-use crate::strategy;
+use crate::{Units, strategy};
 
 /// How far a rollout may go at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

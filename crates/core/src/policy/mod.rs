@@ -11,7 +11,8 @@ mod settings;
 mod spelling;
 mod window;
 
-use jiff::SignedDuration;
+use std::fmt;
+
 use wildmatch::WildMatch;
 
 pub use budgets::Budgets;
@@ -20,8 +21,7 @@ pub use count::Count;
 pub use duration::{parse_duration, show_duration};
 pub use keys::{INSTANCE_TAGS, PREFIX, tag};
 pub use names::{HttpCheck, SUSPENDABLE};
-pub use read::Problem;
-pub use settings::{Kind, SETTINGS, Setting};
+pub use settings::{Kind, Policy, SETTINGS, Setting};
 pub use window::Window;
 
 /// Why a value was refused, and what to write instead.
@@ -35,91 +35,25 @@ impl BadValue {
     }
 }
 
-/// A group's settings. [`SETTINGS`] says what each means.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Policy {
-    /// `None` for a group that has not opted in.
-    pub mode: Option<Mode>,
-    pub strategy: Strategy,
-    // The defaults of these four depend on the strategy and on each other: see `budgets`.
-    pub batch: Option<Count>,
-    pub max_surge: Option<Count>,
-    pub max_unavailable: Option<Count>,
-    pub min_in_service: Option<Count>,
-    pub pause: SignedDuration,
-    pub checkpoints: Vec<Count>,
-    pub bake: SignedDuration,
-    pub approval: bool,
-    pub ready_timeout: SignedDuration,
-    pub warmup: SignedDuration,
-    pub prove_for: SignedDuration,
-    pub timeout: Option<SignedDuration>,
-    pub max_failures: u32,
-    pub on_failure: OnFailure,
-    pub alarms: Vec<String>,
-    pub check_tcp: Option<u16>,
-    pub check_http: Option<HttpCheck>,
-    pub check_reply: Option<String>,
-    pub check_document: Option<String>,
-    pub check_function: Option<String>,
-    pub check_signal: bool,
-    pub drain_document: Option<String>,
-    /// Scaling processes, spelt as Auto Scaling spells them.
-    pub suspend: Vec<String>,
-    pub protected: Handling,
-    pub standby: Handling,
-    pub window: Option<Window>,
-    pub cordon: bool,
-    pub drain_timeout: SignedDuration,
-    pub alert_after: SignedDuration,
-    pub standalone_tasks: Standalone,
-    pub ignore_tasks: Vec<String>,
-    pub cluster: Option<String>,
-    pub hook: Option<String>,
-    /// Any problem blocks rollouts. None of them stops draining.
-    pub problems: Vec<Problem>,
+/// A tag or flag that cannot be followed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The tag's key as it was typed, or the flag.
+    pub key: String,
+    pub value: String,
+    /// What is wrong and what to write instead, in whole sentences.
+    pub reason: String,
 }
 
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            mode: None,
-            strategy: Strategy::Rolling,
-            batch: None,
-            max_surge: None,
-            max_unavailable: None,
-            min_in_service: None,
-            pause: SignedDuration::ZERO,
-            checkpoints: Vec::new(),
-            bake: SignedDuration::ZERO,
-            approval: false,
-            ready_timeout: SignedDuration::from_mins(15),
-            warmup: SignedDuration::ZERO,
-            prove_for: SignedDuration::from_mins(1),
-            timeout: None,
-            max_failures: 0,
-            on_failure: OnFailure::Halt,
-            alarms: Vec::new(),
-            check_tcp: None,
-            check_http: None,
-            check_reply: None,
-            check_document: None,
-            check_function: None,
-            check_signal: false,
-            drain_document: None,
-            suspend: vec!["AZRebalance".to_owned()],
-            protected: Handling::Wait,
-            standby: Handling::Skip,
-            window: None,
-            cordon: false,
-            drain_timeout: SignedDuration::from_hours(47),
-            alert_after: SignedDuration::from_mins(15),
-            standalone_tasks: Standalone::Wait,
-            ignore_tasks: Vec::new(),
-            cluster: None,
-            hook: None,
-            problems: Vec::new(),
-        }
+impl Problem {
+    pub fn new(key: impl ToString, value: impl ToString, reason: impl ToString) -> Problem {
+        Problem { key: key.to_string(), value: value.to_string(), reason: reason.to_string() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={:?}: {}", self.key.escape_debug(), self.value, self.reason)
     }
 }
 

@@ -1,34 +1,11 @@
 //! Builds a policy from tags and flags, and collects what is wrong with them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use super::keys::Key;
 use super::spelling::trim;
-use super::{Count, Mode, PREFIX, Policy, Setting};
+use super::{Count, Mode, PREFIX, Policy, Problem, Setting};
 use crate::strategy;
-
-/// A tag or flag that cannot be followed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// The tag's key as it was typed, or the flag.
-    pub key: String,
-    pub value: String,
-    /// What is wrong and what to write instead, in whole sentences.
-    pub reason: String,
-}
-
-impl Problem {
-    pub fn new(key: impl ToString, value: impl ToString, reason: impl ToString) -> Problem {
-        Problem { key: key.to_string(), value: value.to_string(), reason: reason.to_string() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={:?}: {}", self.key.escape_debug(), self.value, self.reason)
-    }
-}
 
 /// One tag or flag.
 struct Given<'a> {

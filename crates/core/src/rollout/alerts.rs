@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Outcome, Rollout, Urgency, Waiting};
-use crate::alert::Alert;
+use crate::Alert;
 use crate::policy::show_duration;
 use crate::time::passed;
 

@@ -1,7 +1,7 @@
 //! What the planner concludes.
 
 use super::{Barrier, Ending, Retyping, Step};
-use crate::instance::InstanceId;
+use crate::InstanceId;
 
 /// A step for the engine, or a change to the record after which the planner runs again.
 pub enum Decision {

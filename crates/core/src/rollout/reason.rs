@@ -5,8 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Outcome, Rollout, Scope};
-use crate::group::Member;
-use crate::launch::Match;
+use crate::{Match, Member};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]

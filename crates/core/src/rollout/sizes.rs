@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::capacity::{Sizes, Units};
 use crate::time::{STALE, passed};
+use crate::{Sizes, Units};
 
 /// How long our own calls are remembered. A report of a call that is older cannot be told from them.
 const MEMORY: SignedDuration = SignedDuration::from_mins(30);

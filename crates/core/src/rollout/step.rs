@@ -4,10 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Wait};
-use crate::capacity::Sizes;
 use crate::drain::Claim;
-use crate::instance::InstanceId;
-use crate::launch::Target;
+use crate::{InstanceId, Sizes, Target};
 
 /// A function that has claimed a step makes no call for it after this long.
 pub const ACT_WITHIN: SignedDuration = SignedDuration::from_secs(45);

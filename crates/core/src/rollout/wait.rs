@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Blocker;
+use crate::InstanceId;
 use crate::drain::Hold;
 use crate::fit::Obstacle;
 use crate::gates::GateFailure;
-use crate::instance::InstanceId;
 use crate::text::{quoted, see_logs};
 use crate::time::show;
 

@@ -12,12 +12,11 @@ use serde::Serialize;
 pub use self::deadline::deadline;
 pub use self::phase::Phase;
 pub use self::progress::WaitProgress;
-use crate::group::{Group, Lifecycle, Member};
-use crate::launch::{Match, Target};
 use crate::policy::Mode;
 use crate::rollout::{Outcome, Rollout, Wait};
 use crate::text::{counted, quoted};
 use crate::trigger::{LastSeen, Trigger};
+use crate::{Group, Lifecycle, Match, Member, Target};
 
 /// What a phase means to someone who waits for a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

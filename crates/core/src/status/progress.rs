@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{GroupStatus, State};
-use crate::launch::Target;
+use crate::Target;
 use crate::policy::show_duration;
 use crate::text::see_logs;
 use crate::time::{STALE, passed};

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use jiff::SignedDuration;
 
 use super::{Claim, Count, InstanceView, PlanContext, RolloutStrategy, Rules, Strategy, Units};
-use crate::group::Lifecycle;
+use crate::Lifecycle;
 use crate::planner::{State, barriers, ids, proof, restore, waits};
 use crate::rollout::{Action, Barrier, Decision, StateName, Step};
 

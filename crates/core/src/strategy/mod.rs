@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 
 use jiff::SignedDuration;
 
-use crate::capacity::Units;
+use crate::Units;
 use crate::drain::Claim;
 use crate::planner::{InstanceView, PlanContext, barriers};
 use crate::policy::{Count, Policy, Strategy};

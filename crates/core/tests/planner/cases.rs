@@ -1,9 +1,8 @@
 //! Single cases that no property covers.
 
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::launch::Source;
 use changeover_core::rollout::{Outcome, Reason, Request, Rollout, Scope, Wait};
 use changeover_core::time::seconds;
+use changeover_core::{Sizes, Source, Units};
 
 use crate::run::{Event, Run, Setup};
 

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{Cluster, Host, HostStatus, Needs, Room, Service, Stage, Task, TaskDetails};
 use changeover_core::drain::{Claim, Drain, DrainObservation, Registration, Verdict, verdict};
-use changeover_core::instance::InstanceId;
 use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
+use changeover_core::{
+    Cluster, Host, HostStatus, InstanceId, Needs, Room, Service, Stage, Task, TaskDetails,
+};
 
 use crate::world::{Flaw, Instance, World};
 

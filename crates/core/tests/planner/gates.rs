@@ -2,13 +2,12 @@
 
 use std::net::IpAddr;
 
-use changeover_core::cluster::{Service, Stage, Task, TaskDetails};
 use changeover_core::gates::scripts::{CheckStep, FunctionReply, after_command, after_function};
 use changeover_core::gates::{self, BUILT_IN, CHECKS, GateFailure, Read};
-use changeover_core::instance::{CommandState, Ec2Instance, InstanceId};
 use changeover_core::planner::Observation;
 use changeover_core::rollout::{Check, Wait};
 use changeover_core::time::seconds;
+use changeover_core::{CommandState, Ec2Instance, InstanceId, Service, Stage, Task, TaskDetails};
 
 use crate::cases::{group, until};
 use crate::ecs::Ecs;

@@ -7,9 +7,8 @@ mod run;
 mod status;
 mod world;
 
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::group::Lifecycle;
 use changeover_core::rollout::Outcome;
+use changeover_core::{Lifecycle, Sizes, Units};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;

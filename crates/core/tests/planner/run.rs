@@ -1,14 +1,12 @@
 //! Drives the planner over the toy group, and checks each action against the promises.
 
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::gates;
-use changeover_core::group::Lifecycle;
 use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{
     Action, Order, Orders, Outcome, PendingStep, Request, Rollout, StateName, Step, Verb,
 };
 use changeover_core::time::seconds;
+use changeover_core::{Lifecycle, Sizes, Units, gates};
 
 use crate::ecs::Ecs;
 use crate::world::{Flaw, Instance, World};
@@ -190,7 +188,10 @@ impl Run {
         assert!(self.serving() >= serving.min(budgets.floor), "{action:?} goes below the floor");
         // A weighted group can end with an overshoot that serves, and Auto Scaling then trims it.
         let resumes_trimming = matches!(action, Action::Resume(all) if all.contains(&"Terminate".into()));
-        assert!(overfull || resumes_trimming || !self.world.would_scale_in(), "{action:?} lets Auto Scaling choose");
+        assert!(
+            overfull || resumes_trimming || !self.world.would_scale_in(),
+            "{action:?} lets Auto Scaling choose"
+        );
         // One instance may always drain, however heavy it is.
         let within_batch =
             draining(self) <= drains.max(1) || self.world.units(|it| self.is_draining(it)) <= budgets.batch;

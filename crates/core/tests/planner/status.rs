@@ -1,6 +1,6 @@
 //! What every command says of a group.
 
-use changeover_core::launch::Match;
+use changeover_core::Match;
 use changeover_core::rollout::{Outcome, Wait};
 use changeover_core::status::{Facts, GroupStatus, Phase, State, group_status};
 use changeover_core::time::seconds;

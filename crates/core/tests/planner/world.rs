@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use changeover_core::balancer::{Balancer, TargetHealth};
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::fleet::Fleet;
-use changeover_core::group::{Group, Lifecycle, Member};
-use changeover_core::instance::{Ec2Instance, Ec2Instances, InstanceId};
-use changeover_core::launch::{Origin, Override, Source, Target};
 use changeover_core::rollout::Action;
+use changeover_core::{
+    Balancer, Ec2Instance, Ec2Instances, Fleet, Group, InstanceId, Lifecycle, Member, Origin, Override,
+    Sizes, Source, Target, TargetHealth, Units,
+};
 use jiff::Timestamp;
 
 const ZONES: [&str; 3] = ["a", "b", "c"];

@@ -1,7 +1,7 @@
 //! Target groups and classic load balancers.
 
-use changeover_core::balancer::{Balancer, TargetHealth, Targets};
 use changeover_core::time::seconds;
+use changeover_core::{Balancer, TargetHealth, Targets};
 use jiff::SignedDuration;
 
 use super::{Aws, During, owned};

@@ -1,8 +1,8 @@
 //! Running Systems Manager documents on an instance.
 
 use aws_sdk_ssm::types::{CommandFilter, CommandFilterKey, CommandInvocationStatus};
-use changeover_core::instance::{CommandState, InstanceId};
 use changeover_core::time::seconds;
+use changeover_core::{CommandState, InstanceId};
 use jiff::Timestamp;
 
 use super::{Aws, During};

@@ -1,12 +1,11 @@
 //! Reading Auto Scaling groups and sets.
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance};
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::group::{AutoScaling, Group, GroupKind, Lifecycle, Member};
-use changeover_core::instance::InstanceId;
-use changeover_core::launch::{Origin, Source};
 use changeover_core::set::{is_set, sets_of};
 use changeover_core::time::seconds;
+use changeover_core::{
+    AutoScaling, Group, GroupKind, InstanceId, Lifecycle, Member, Origin, Sizes, Source, Units,
+};
 
 use super::balancers::balancers;
 use super::instances::filter;

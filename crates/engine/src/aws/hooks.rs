@@ -1,7 +1,7 @@
 //! Lifecycle hooks.
 
+use changeover_core::InstanceId;
 use changeover_core::hook::TerminationHook;
-use changeover_core::instance::InstanceId;
 use changeover_core::time::seconds;
 
 use super::{Aws, During, owned};

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ecs::types::{
     Attribute, ContainerInstance, ContainerInstanceStatus, Failure, Resource, TargetType,
 };
-use changeover_core::cluster::{CORDON, Host, HostStatus, Port, Resources, Room};
-use changeover_core::instance::InstanceId;
+use changeover_core::{CORDON, Host, HostStatus, InstanceId, Port, Resources, Room};
 
 use super::{Aws, During, count, owned, short_name};
 use crate::{Error, Result, Unless, each};

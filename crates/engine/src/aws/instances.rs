@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{self, AttributeValue, Filter, Instance, InstanceAttributeName, LocationType, Tag};
-use changeover_core::instance::{Ec2Instance, Ec2Instances, InstanceId, InstanceType};
 use changeover_core::policy::PREFIX;
+use changeover_core::{Ec2Instance, Ec2Instances, InstanceId, InstanceType};
 
 use super::{Aws, During, count, owned, timestamp};
 use crate::{Result, Unless, each};

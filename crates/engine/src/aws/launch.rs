@@ -2,9 +2,7 @@
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchConfiguration, LaunchTemplateSpecification};
 use aws_sdk_ec2::types::LaunchTemplateVersion;
-use changeover_core::group::{Group, GroupKind};
-use changeover_core::launch::{Image, Override, Reference, Source, Target};
-use changeover_core::set;
+use changeover_core::{Group, GroupKind, Image, Override, Reference, Source, Target, set};
 
 use super::{Aws, During, owned};
 use crate::{Error, Result, Unless};

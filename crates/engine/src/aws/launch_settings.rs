@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use aws_sdk_autoscaling::types::LaunchConfiguration;
 use aws_sdk_ec2::types::ResponseLaunchTemplateData;
-use changeover_core::launch::Source;
+use changeover_core::Source;
 use serde::Serialize;
 
 use super::Aws;

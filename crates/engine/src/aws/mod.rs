@@ -33,8 +33,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::DateTime;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use changeover_core::cluster::TaskDefinition;
-use changeover_core::instance::InstanceId;
+use changeover_core::{InstanceId, TaskDefinition};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::is_throttle;

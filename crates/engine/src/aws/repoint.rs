@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{
     LaunchTemplate, LaunchTemplateOverrides, LaunchTemplateSpecification, MixedInstancesPolicy,
 };
 use aws_sdk_ec2::types::RequestLaunchTemplateData;
-use changeover_core::launch::{Source, Target};
+use changeover_core::{Source, Target};
 
 use super::launch::image_of;
 use super::{Aws, During};

@@ -1,8 +1,7 @@
 //! Changing Auto Scaling groups.
 
-use changeover_core::capacity::Sizes;
-use changeover_core::instance::InstanceId;
 use changeover_core::time::seconds;
+use changeover_core::{InstanceId, Sizes};
 
 use super::{Aws, During, id_list};
 use crate::Result;
@@ -31,13 +30,8 @@ impl Aws {
         .await
     }
 
-    pub(crate) async fn terminate(
-        &self,
-        group: &str,
-        instances: &[InstanceId],
-        decrement: bool,
-    ) -> Result<()> {
-        for batch in instances.chunks(100) {
+    pub(crate) async fn terminate(&self, group: &str, ids: &[InstanceId], decrement: bool) -> Result<()> {
+        for batch in ids.chunks(100) {
             self.once(async || {
                 let request = self.clients.autoscaling_once().terminate_instance_in_auto_scaling_group();
                 let request = match batch {
@@ -52,23 +46,17 @@ impl Aws {
         Ok(())
     }
 
-    pub(crate) async fn enter_standby(&self, group: &str, instances: &[InstanceId]) -> Result<()> {
-        for batch in instances.chunks(20) {
+    /// Entering lowers the desired capacity, and leaving raises it.
+    pub(crate) async fn set_standby(&self, group: &str, ids: &[InstanceId], enter: bool) -> Result<()> {
+        let client = self.clients.autoscaling_once();
+        for batch in ids.chunks(20) {
             self.once(async || {
-                let request = self.clients.autoscaling_once().enter_standby().auto_scaling_group_name(group);
-                let request =
-                    request.set_instance_ids(id_list(batch)).should_decrement_desired_capacity(true);
-                request.send().await.during("EnterStandby").map(drop)
-            })
-            .await?;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn exit_standby(&self, group: &str, instances: &[InstanceId]) -> Result<()> {
-        for batch in instances.chunks(20) {
-            self.once(async || {
-                let request = self.clients.autoscaling_once().exit_standby().auto_scaling_group_name(group);
+                if enter {
+                    let request = client.enter_standby().should_decrement_desired_capacity(true);
+                    let request = request.auto_scaling_group_name(group).set_instance_ids(id_list(batch));
+                    return request.send().await.during("EnterStandby").map(drop);
+                }
+                let request = client.exit_standby().auto_scaling_group_name(group);
                 request.set_instance_ids(id_list(batch)).send().await.during("ExitStandby").map(drop)
             })
             .await?;
@@ -77,22 +65,17 @@ impl Aws {
     }
 
     /// An empty list would mean every process, so it makes no call.
-    pub(crate) async fn suspend(&self, group: &str, processes: &[String]) -> Result<()> {
-        if !processes.is_empty() {
-            let request = self.clients.autoscaling().suspend_processes().auto_scaling_group_name(group);
-            let reply = request.set_scaling_processes(Some(processes.to_vec())).send().await;
-            reply.during("SuspendProcesses")?;
+    pub(crate) async fn set_suspended(&self, group: &str, names: &[String], suspend: bool) -> Result<()> {
+        let (client, processes) = (self.clients.autoscaling(), Some(names.to_vec()));
+        if names.is_empty() {
+            Ok(())
+        } else if suspend {
+            let request = client.suspend_processes().auto_scaling_group_name(group);
+            request.set_scaling_processes(processes).send().await.during("SuspendProcesses").map(drop)
+        } else {
+            let request = client.resume_processes().auto_scaling_group_name(group);
+            request.set_scaling_processes(processes).send().await.during("ResumeProcesses").map(drop)
         }
-        Ok(())
-    }
-
-    /// An empty list would mean every process, so it makes no call.
-    pub(crate) async fn resume(&self, group: &str, processes: &[String]) -> Result<()> {
-        if !processes.is_empty() {
-            let request = self.clients.autoscaling().resume_processes().auto_scaling_group_name(group);
-            request.set_scaling_processes(Some(processes.to_vec())).send().await.during("ResumeProcesses")?;
-        }
-        Ok(())
     }
 
     /// Auto Scaling refuses to terminate a warm pool instance, but replaces one that is unhealthy.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ecs::types::{
     self, NetworkMode, PlacementConstraintType, ResourceType, SchedulingStrategy, TransportProtocol,
 };
-use changeover_core::cluster::{Needs, Port, Service, TaskDefinition};
 use changeover_core::time::seconds;
+use changeover_core::{Needs, Port, Service, TaskDefinition};
 
 use super::balancers::balancers;
 use super::hosts::{no_cluster, only_missing};

@@ -1,7 +1,7 @@
 //! ECS tasks.
 
 use aws_sdk_ecs::types::{self, DesiredStatus, HealthStatus};
-use changeover_core::cluster::{Stage, Task, TaskDetails};
+use changeover_core::{Stage, Task, TaskDetails};
 
 use super::hosts::{no_cluster, only_missing};
 use super::{Aws, During, owned, short_name, timestamp};

@@ -1,9 +1,8 @@
 //! What an operator can ask of one instance.
 
 use changeover_core::drain::{Drain, DrainObservation};
-use changeover_core::group::Group;
-use changeover_core::instance::InstanceId;
 use changeover_core::text::quoted;
+use changeover_core::{Group, InstanceId};
 
 use super::{Pass, read, run, start};
 use crate::error::refuse;

@@ -1,9 +1,9 @@
 //! Finding out why a drain is taking so long, and alerting about it.
 
-use changeover_core::cluster::{Cluster, Task};
 use changeover_core::drain::Drain;
 use changeover_core::drain::explain::{self, Placement};
 use changeover_core::policy::Policy;
+use changeover_core::{Cluster, Task};
 
 use super::pass::Pass;
 use crate::aws::Aws;

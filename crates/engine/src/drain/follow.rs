@@ -1,9 +1,8 @@
 //! Following a drain through ECS's events. Most of them cost one read and need no pass.
 
-use changeover_core::cluster::Stage;
 use changeover_core::drain::{Drain, Hold, Occasion};
-use changeover_core::instance::InstanceId;
 use changeover_core::time::{STALE, passed, seconds};
+use changeover_core::{InstanceId, Stage};
 use jiff::{SignedDuration, Timestamp};
 use tracing::instrument;
 

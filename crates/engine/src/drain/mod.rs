@@ -12,10 +12,9 @@ mod run;
 use std::collections::BTreeMap;
 
 use changeover_core::drain::{Claim, Drain, Occasion, SweepStep};
-use changeover_core::group::{Group, Lifecycle};
 use changeover_core::hook::HOOK;
-use changeover_core::instance::InstanceId;
 use changeover_core::time::{passed, seconds};
+use changeover_core::{Group, InstanceId, Lifecycle};
 use jiff::Timestamp;
 use tracing::instrument;
 

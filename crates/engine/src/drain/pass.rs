@@ -1,10 +1,9 @@
 //! What one pass over a draining instance works with.
 
 use changeover_core::drain::{Drain, HookWait, Occasion};
-use changeover_core::group::{Group, Lifecycle};
 use changeover_core::hook::{self, HOOK};
-use changeover_core::instance::InstanceId;
 use changeover_core::policy::Policy;
+use changeover_core::{Group, InstanceId, Lifecycle};
 
 use crate::store::Stored;
 use crate::{Engine, Result};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{Host, Task};
 use changeover_core::drain::capacity::{self, Coming};
 use changeover_core::drain::{Drain, DrainObservation, Registration};
 use changeover_core::time::{passed, seconds};
 use changeover_core::trigger::LastSeen;
+use changeover_core::{Host, Task};
 
 use super::pass::Pass;
 use crate::aws::Aws;

@@ -1,11 +1,9 @@
 //! One pass over a draining instance: observe, reach a verdict, act on it.
 
-use changeover_core::cluster::HostStatus;
 use changeover_core::drain::{DocumentStep, Hold, Registration, SendFailure, StopReason, Verdict, verdict};
-use changeover_core::group::Lifecycle;
 use changeover_core::hook::HOOK;
-use changeover_core::instance::{CommandState, InstanceId};
 use changeover_core::time::{STALE, passed, seconds};
+use changeover_core::{CommandState, HostStatus, InstanceId, Lifecycle};
 use jiff::Timestamp;
 use serde_json::json;
 

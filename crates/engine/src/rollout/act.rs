@@ -1,8 +1,7 @@
 //! Carrying out the step that Plan recorded. No choice is made here.
 
-use changeover_core::group::Group;
-use changeover_core::hook;
 use changeover_core::rollout::{ACT_WITHIN, Action, Rollout};
+use changeover_core::{Group, hook};
 use tracing::instrument;
 
 use super::{Execution, ExecutionState};
@@ -74,8 +73,8 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
     let (aws, name, cluster) = (&engine.aws, &rollout.group, rollout.cluster.as_deref().unwrap_or_default());
     match action {
         Action::Resize { from, to } => aws.resize(name, *from, *to).await,
-        Action::Suspend(processes) => aws.suspend(name, processes).await,
-        Action::Resume(processes) => aws.resume(name, processes).await,
+        Action::Suspend(processes) => aws.set_suspended(name, processes, true).await,
+        Action::Resume(processes) => aws.set_suspended(name, processes, false).await,
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
         Action::Drain(ids, claim) => {
@@ -87,8 +86,8 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await
         }
-        Action::EnterStandby(ids) => aws.enter_standby(name, ids).await,
-        Action::ExitStandby(ids) => aws.exit_standby(name, ids).await,
+        Action::EnterStandby(ids) => aws.set_standby(name, ids, true).await,
+        Action::ExitStandby(ids) => aws.set_standby(name, ids, false).await,
         Action::Terminate { instances, decrement } => aws.terminate(name, instances, *decrement).await,
         Action::DiscardWarm(ids) => all_of(ids.iter().map(|id| aws.mark_unhealthy(id))).await,
         Action::Stop(id) => aws.stop_instance(id).await,

@@ -1,6 +1,6 @@
 //! Starting a rollout because an operator asks.
 
-use changeover_core::group::Group;
+use changeover_core::Group;
 use changeover_core::rollout::{Outcome, Request, Rollout, Verb};
 use changeover_core::set::{self, set_name};
 use changeover_core::text::quoted;

@@ -2,12 +2,11 @@
 
 use std::net::IpAddr;
 
-use changeover_core::balancer::{Balancer, BalancerHealth};
 use changeover_core::gates::scripts::{CheckStep, after_command, after_function};
 use changeover_core::gates::{self, Gate, Read};
-use changeover_core::instance::InstanceId;
 use changeover_core::planner::Observation;
 use changeover_core::rollout::Check;
+use changeover_core::{Balancer, BalancerHealth, InstanceId};
 use changeover_net::probe::{ProbeReply, ProbeRequest};
 use serde_json::json;
 

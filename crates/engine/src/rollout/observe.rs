@@ -2,17 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::capacity::Units;
-use changeover_core::cluster::{Cluster, Stage, Task};
 use changeover_core::drain::Drain;
-use changeover_core::fleet::Fleet;
 use changeover_core::gates::BUILT_IN;
-use changeover_core::group::{Group, GroupKind, Lifecycle};
-use changeover_core::instance::InstanceId;
-use changeover_core::launch::Match;
 use changeover_core::planner::Observation;
 use changeover_core::rollout::{Blocker, ConflictingUpdate, Rollout};
 use changeover_core::trigger::LastSeen;
+use changeover_core::{Cluster, Fleet, Group, GroupKind, InstanceId, Lifecycle, Match, Stage, Task, Units};
 
 use super::{gates, sets};
 use crate::aws::Aws;

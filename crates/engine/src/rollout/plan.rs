@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use changeover_core::alert::Alert;
+use changeover_core::Alert;
 use changeover_core::gates::CHECKS;
 use changeover_core::rollout::{
     Action, Ending, ExecutionStatus, Orders, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,

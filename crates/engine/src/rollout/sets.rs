@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::instance::{Ec2Instance, InstanceId};
 use changeover_core::set::{RetypeFacts, refusal};
+use changeover_core::{Ec2Instance, InstanceId};
 
 use crate::aws::Aws;
 use crate::{Result, each};

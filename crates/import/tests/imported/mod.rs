@@ -1,6 +1,6 @@
 //! Imports a text, and checks on the way that changeover accepts every tag.
 
-use changeover_core::capacity::Units;
+use changeover_core::Units;
 use changeover_core::policy::{PREFIX, Policy};
 use changeover_import::{Group, import};
 

@@ -6,11 +6,10 @@ mod update_policy;
 use std::process::ExitCode;
 
 use changeover_core::findings::{self, Finding, Level};
-use changeover_core::gates;
-use changeover_core::group::Group;
 use changeover_core::policy::{Mode, PREFIX};
 use changeover_core::status::{Phase, State};
 use changeover_core::text::{counted, sentence};
+use changeover_core::{Group, gates};
 use changeover_engine::aws::Aws;
 use changeover_engine::rollout::Preview;
 use changeover_engine::status::Subject;

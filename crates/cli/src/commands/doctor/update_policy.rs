@@ -1,7 +1,7 @@
 //! A CloudFormation UpdatePolicy that replaces the same instances.
 
+use changeover_core::Group;
 use changeover_core::findings::Finding;
-use changeover_core::group::Group;
 use changeover_core::policy::Mode;
 use changeover_engine::aws::Aws;
 use changeover_engine::{Error, Result};

@@ -1,6 +1,6 @@
 //! Every group of the region, a line each.
 
-use changeover_core::group::Lifecycle;
+use changeover_core::Lifecycle;
 use changeover_core::status::Phase;
 use changeover_engine::status::Subject;
 use changeover_engine::{Engine, Error, Result, members};

@@ -1,11 +1,9 @@
 //! One reading of a group, in the form that is shown and printed as JSON.
 
-use changeover_core::capacity::{Sizes, Units};
-use changeover_core::cluster::Task;
-use changeover_core::instance::InstanceId;
 use changeover_core::planner::{InstanceView, PlanContext, State, estimate, tally};
 use changeover_core::rollout::{Reason, Role, Rollout, Wait};
 use changeover_core::status::Phase;
+use changeover_core::{InstanceId, Sizes, Task, Units};
 use changeover_engine::rollout::Preview;
 use changeover_engine::{Engine, Result};
 use jiff::Timestamp;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::cluster::{Host, Stage, Task};
 use changeover_core::time::{passed, seconds};
+use changeover_core::{Host, Stage, Task};
 use changeover_engine::aws::tasks::TasksOf;
 use changeover_engine::{Engine, Result};
 use jiff::Timestamp;

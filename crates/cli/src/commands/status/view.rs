@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::cluster::{Stage, Task};
 use changeover_core::rollout::Reason;
 use changeover_core::text::counted;
+use changeover_core::{Stage, Task};
 use console::{Style, style};
 use jiff::SignedDuration;
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{self, HostStatus, Resources, TaskDefinition, TaskDetails};
-use changeover_core::instance::InstanceId;
+use changeover_core::{HostStatus, InstanceId, Resources, TaskDefinition, TaskDetails};
 use changeover_engine::aws::Aws;
 use changeover_engine::aws::tasks::TasksOf;
 use changeover_engine::{Result, each};
@@ -27,7 +26,7 @@ pub(super) struct Host {
 }
 
 pub(super) struct Service {
-    pub described: cluster::Service,
+    pub described: changeover_core::Service,
     pub definition: String,
     pub deregistration: Result<SignedDuration>,
 }
@@ -38,7 +37,7 @@ impl Cluster {
             futures_util::try_join!(aws.hosts(&name), aws.running_tasks(&name, [TasksOf::Cluster]))?;
         let mut by_host: BTreeMap<String, Vec<TaskDetails>> = BTreeMap::new();
         all.into_iter().for_each(|it| by_host.entry(it.task.host.clone()).or_default().push(it));
-        let mut host = |it: cluster::Host| Host {
+        let mut host = |it: changeover_core::Host| Host {
             instance_type: it.instance_type.unwrap_or_default(),
             active: it.status == HostStatus::Active && it.connected,
             trunked: it.trunked,

@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::balancer;
-use changeover_core::cluster::Resources;
-use changeover_core::group::Lifecycle;
 use changeover_core::hook::{HOOK, MANAGED_DRAINING_HOOK};
-use changeover_core::instance::InstanceId;
 use changeover_core::policy::PREFIX;
+use changeover_core::{InstanceId, Lifecycle, Resources};
 use changeover_sim::scenario::{
     Balancer, Group, HealthCheck, Hook, HookResult, Period, StartingInstance, Transition, WarmPool,
 };
@@ -77,8 +74,8 @@ impl Script {
     fn add_balancer(&mut self, real: &RealGroup, group: &mut Group) {
         group.balancer = match real.group.balancers.first() {
             None => return,
-            Some(balancer::Balancer::Classic(_)) => Some(Balancer::Classic),
-            Some(balancer::Balancer::TargetGroup(_)) => Some(Balancer::TargetGroup),
+            Some(changeover_core::Balancer::Classic(_)) => Some(Balancer::Classic),
+            Some(changeover_core::Balancer::TargetGroup(_)) => Some(Balancer::TargetGroup),
         };
         group.deregistration = real.deregistration.as_ref().map_or_else(
             |error| {

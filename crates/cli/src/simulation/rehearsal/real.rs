@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::Resources;
-use changeover_core::group::{AutoScaling, Group, Lifecycle, Member};
-use changeover_core::launch::{Match, Target};
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{Alarm, Rollout};
 use changeover_core::text::quoted;
+use changeover_core::{AutoScaling, Group, Lifecycle, Match, Member, Resources, Target};
 use changeover_engine::aws::Aws;
 use changeover_engine::aws::launch_settings::TYPE;
 use changeover_engine::{Engine, Error, Result, members, refuse};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
-use changeover_core::instance::InstanceId;
+use changeover_core::InstanceId;
 use changeover_core::rollout::MOST_INSTANCES;
 use changeover_core::text::some_of;
 use changeover_sim::Scenario;

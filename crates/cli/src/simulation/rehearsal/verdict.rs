@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::capacity::Units;
+use changeover_core::Units;
 use changeover_core::policy::{Policy, show_duration};
 use changeover_core::time::seconds;
 use changeover_sim::timeline::Event;
@@ -31,6 +31,8 @@ pub struct Verdict<'a> {
     lowest_serving: u64,
     tasks_moved: u64,
     tasks_stopped: u64,
+    /// The same by family and reason.
+    stops: BTreeMap<String, u32>,
     tasks_killed: u64,
     services: BTreeMap<&'a str, Service>,
     alerts: Vec<String>,
@@ -75,6 +77,12 @@ impl Rehearsal {
             Some((service.name.as_str(), Service { desired: service.count?, lowest_healthy, moves }))
         });
         let services: BTreeMap<_, _> = replicas.collect();
+        let mut stops = BTreeMap::new();
+        for stop in result["tasks"]["stops"].as_array().into_iter().flatten() {
+            let [family, reason] = ["family", "reason"].map(|key| stop[key].as_str().unwrap_or_default());
+            let reason = reason.trim_start_matches("changeover: ");
+            *stops.entry(format!("{family}, because {reason}")).or_default() += 1;
+        }
         let tags = group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         Verdict {
             group: &group.name,
@@ -96,6 +104,7 @@ impl Rehearsal {
             lowest_serving: number(&figures["lowest_serving_units"]),
             tasks_moved: services.values().map(|service| service.moves).sum(),
             tasks_stopped: number(&result["tasks"]["stopped"]),
+            stops,
             tasks_killed: number(&result["tasks"]["killed"]),
             services,
             alerts,
@@ -169,6 +178,7 @@ impl Show for Verdict<'_> {
                 &format!("{tasks_moved} moved, {tasks_stopped} stopped, {tasks_killed} killed"),
             );
         }
+        self.stops.iter().for_each(|(what, count)| page.field("Stopped", &format!("{count} of {what}")));
         page.field("Cost", &format!("${:.4} for changeover itself, without the extra instances", self.usd));
         self.show_services(page);
         for (title, items) in [("Alerts", self.alerts.as_slice()), ("Assumed", self.assumptions)] {

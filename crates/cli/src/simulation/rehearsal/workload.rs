@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::cluster::{CORDON, Port, Resources, TaskDefinition};
 use changeover_core::policy::PREFIX;
 use changeover_core::time::seconds;
+use changeover_core::{CORDON, Port, Resources, TaskDefinition};
 use changeover_sim::scenario::{self, Period, Placement, Runs, StartingInstance};
 use jiff::SignedDuration;
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use changeover_core::group::{Group, Lifecycle};
 use changeover_core::policy::show_duration;
-use changeover_core::rollout::{Outcome, Rollout};
+use changeover_core::rollout::Rollout;
 use changeover_core::time::show;
+use changeover_core::{Group, Lifecycle};
 use changeover_engine::Engine;
 use jiff::{SignedDuration, Timestamp};
 
@@ -120,13 +120,7 @@ fn since_start(rollout: &Rollout, at: Timestamp) -> u64 {
 }
 
 fn summary(rollout: &Rollout, now: Timestamp) -> Chapter {
-    let outcome = match rollout.outcome() {
-        None => "running",
-        Some(Outcome::Succeeded) => "succeeded",
-        Some(Outcome::Failed) => "failed",
-        Some(Outcome::Aborted) => "aborted",
-        Some(Outcome::RolledBack) => "rolled-back",
-    };
+    let outcome = serde_json::json!(rollout.outcome());
     let reason = rollout.lock.ended.and(rollout.ending()).map_or(&rollout.status, |ending| &ending.reason);
     let time = show_duration(rollout.lock.ended.unwrap_or(now).duration_since(rollout.started));
     let target = rollout.targets.tried.last().map(|target| format!(", towards {target}")).unwrap_or_default();
@@ -137,7 +131,7 @@ fn summary(rollout: &Rollout, now: Timestamp) -> Chapter {
     let start = (clock(0), format!("Started by {}{target}", rollout.request.by));
     Chapter {
         heading: Some(show(rollout.started)),
-        verdicts: vec![Verdict::of_rollout(outcome, reason.clone())],
+        verdicts: vec![Verdict::of_rollout(outcome.as_str().unwrap_or("running"), reason.clone())],
         figures: vec![
             Figure::new("Time", time, format!("started by {}", rollout.request.by)),
             Figure::new("Instances replaced", rollout.replaced, format!("{} skipped", rollout.skipped)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use changeover_core::capacity::Units;
+use changeover_core::Units;
 use changeover_core::policy::Policy;
 use changeover_sim::Simulation;
 use changeover_sim::fleet::{InstanceView, Phase};

@@ -3,12 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Rollout;
-use crate::fleet::Fleet;
-use crate::group::Group;
-use crate::instance::InstanceId;
 use crate::policy::Policy;
 use crate::rollout::{Action, Check, Direction, Ending, PendingStep, Role, Step, Wait, WaitMode, Waiting};
 use crate::time::{passed, seconds};
+use crate::{Fleet, Group, InstanceId};
 
 /// Marking an instance unhealthy may have no effect while it is on its way into the warm pool.
 const DISCARD_AGAIN: SignedDuration = seconds(60);

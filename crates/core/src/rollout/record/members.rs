@@ -6,14 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Direction, InstanceRecord, Progress, Rollout, Scope};
-use crate::fleet::Fleet;
-use crate::group::Member;
-use crate::instance::{Ec2Instances, InstanceId};
-use crate::launch::{Image, Match, Source, Target};
 use crate::planner::zones;
 use crate::policy::Policy;
 use crate::rollout::SizeBaseline;
 use crate::time::passed;
+use crate::{Ec2Instances, Fleet, Image, InstanceId, Match, Member, Source, Target};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Targets {

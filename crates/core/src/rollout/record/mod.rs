@@ -30,9 +30,8 @@ use self::progress::Progress;
 use self::restore::ToRestore;
 pub use self::restore::{Retyping, Taken};
 use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
-use crate::instance::InstanceId;
-use crate::launch::Target;
 use crate::policy::Policy;
+use crate::{InstanceId, Target};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]

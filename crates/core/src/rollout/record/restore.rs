@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::instance::InstanceId;
+use crate::InstanceId;
 use crate::rollout::{Action, Resize, SizeBaseline};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

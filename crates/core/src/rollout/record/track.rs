@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Rollout;
-use crate::fleet::Fleet;
-use crate::instance::InstanceId;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
 use crate::rollout::{ACT_WITHIN, Action, PendingStep, Role};
 use crate::time::{STALE, passed, seconds};
+use crate::{Fleet, InstanceId};
 
 /// A rollout that waits for proof observes more often than this.
 const LONGEST_GAP: SignedDuration = seconds(60);
