@@ -7,13 +7,6 @@ variable "settings" {
 }
 
 locals {
-  names = [
-    "mode", "strategy", "batch", "max-surge", "max-unavailable", "min-in-service", "pause", "checkpoints",
-    "bake", "approval", "ready-timeout", "warmup", "prove-for", "timeout", "max-failures", "on-failure",
-    "alarms", "check-tcp", "check-http", "check-reply", "check-document", "check-function", "check-signal",
-    "drain-document", "suspend", "protected", "standby", "window", "cordon", "drain-timeout", "alert-after",
-    "standalone-tasks", "ignore-tasks", "cluster", "hook",
-  ]
   given    = { for name, value in var.settings : replace(lower(trimspace(name)), "_", "-") => value }
   settings = merge({ mode = "roll" }, { for name, value in local.given : name => value if value != null })
   unknown  = setsubtract(keys(local.given), local.names)
