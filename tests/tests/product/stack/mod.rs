@@ -5,6 +5,7 @@ mod following;
 mod operating;
 mod removal;
 mod samples;
+mod upgrading;
 
 use std::path::Path;
 use std::sync::Arc;

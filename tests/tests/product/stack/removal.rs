@@ -1,13 +1,9 @@
-//! Deleting and upgrading changeover's own stack.
+//! Deleting changeover's own stack.
 
-use changeover::simulation::handlers::Handlers;
-use changeover_sim::Simulation;
-use changeover_sim::time::{Moment, SECOND};
 use changeover_tests::requests::{delete_stack, request};
-use changeover_tests::{Options, complaint, scenario};
 use serde_json::json;
 
-use super::{Run, UPDATE, fleet, load, read};
+use super::{Run, UPDATE, fleet};
 
 #[test]
 fn deleting_the_stack_at_any_point_of_a_rollout_leaves_the_group_as_it_was() {
@@ -54,7 +50,7 @@ fn a_drain_is_finished_first_or_else_the_deletion_fails_and_the_hook_stays() {
 }
 
 #[test]
-fn a_rollout_that_cannot_give_back_fails_the_deletion_with_the_repairs() {
+fn a_rollout_that_cannot_restore_its_group_fails_the_deletion_with_the_repairs() {
     let untag = r#"{ at = "2m", do = "untag", group = "web", keys = ["changeover:mode"] }"#;
     let run =
         Run::of(&fleet("", "mode=roll", &[UPDATE, untag]).replace("70m", "10m"), vec![delete_stack(300)]);
@@ -66,31 +62,4 @@ fn an_update_of_the_stack_removes_nothing() {
     let run = Run::of(&fleet("", "mode=roll", &[UPDATE]), vec![request("removal", 100, "Update", json!({}))]);
     run.answered("SUCCESS", "");
     assert_eq!((run.web("outdated"), run.web("hooks")), (&json!(0), &json!(["changeover-drain"])));
-}
-
-/// An execution keeps the definition that it started with, so today's handlers must serve each
-/// released one. Every new set of handlers starts with nothing in memory.
-#[test]
-fn an_upgrade_during_a_rollout_loses_nothing() {
-    let stack =
-        load(&read("infra/template.yaml"), &[("rollout.asl.json", include_str!("rollout-0.1.asl.json"))]);
-    let expect = r#"
-        [expect]
-        "rollouts.count" = 1
-        "rollouts.0.outcome" = "succeeded"
-        "groups.web.outdated" = 0
-        "groups.web.launched" = 3
-        "groups.web.max" = 3
-        "services.api.lowest_healthy" = 3
-        "tasks.killed" = 0
-        "usage.function_errors" = 0
-        alerts = []
-    "#;
-    let text = fleet(expect, "mode=roll pause=30s", &[UPDATE]);
-    let mut simulation = Simulation::new(&scenario(&text), stack.clone(), Options::default()).unwrap();
-    for second in (0..900).step_by(45) {
-        simulation.deploy(Handlers::new(&stack, &simulation.connection()).unwrap());
-        simulation.run_until(Moment(second * SECOND));
-    }
-    complaint(&simulation.run()).inspect(|complaint| panic!("{complaint}"));
 }
