@@ -671,7 +671,7 @@ Resources:
       Policies:
         - Statement: [{ Effect: Allow, Action: "lambda:InvokeFunction", Resource: !GetAtt RemovalFunction.Arn }]
 
-  # Deleted before all that giving back and draining need. Never rename it: that would delete it too.
+  # Deleted before all that restoring and draining need. Never rename it: that would delete it too.
   Removal:
     Type: Custom::ChangeoverRemoval
     DependsOn:

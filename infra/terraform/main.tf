@@ -56,7 +56,7 @@ resource "aws_cloudformation_stack" "changeover" {
   tags         = var.tags
   depends_on   = [aws_s3_object.zip]
 
-  # Deleting waits up to an hour for rollouts to give back and for drains to end.
+  # Deleting waits up to an hour for rollouts to restore their groups and for drains to end.
   timeouts {
     delete = "70m"
   }

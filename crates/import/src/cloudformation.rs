@@ -96,7 +96,7 @@ fn read_rolling(reader: &mut Reader, mut rolling: Section) {
     reader.close(rolling);
 }
 
-/// A new group proves itself by its `CreationPolicy`.
+/// A new group counts as ready by its `CreationPolicy`.
 fn read_replacing(reader: &mut Reader, resource: &mut Section) {
     reader.tag("strategy", Some(Strategy::BlueGreen));
     reader.note("The new instances join the same group, which keeps its name.");

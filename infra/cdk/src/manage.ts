@@ -31,7 +31,7 @@ export abstract class ChangeoverBase extends Construct {
     // So that deleting the stack drains the group before changeover goes.
     if (Stack.of(group) === Stack.of(this)) resource.node.addDependency(this);
     // An aspect, since the hook is added when the group joins a cluster, which may be later.
-    Aspects.of(resource).add({ visit: (node) => node === resource && warnOfRivals(group, resource) });
+    Aspects.of(resource).add({ visit: (node) => node === resource && warnOfConflicts(group, resource) });
     if (wait) {
       new CustomResource(group, "ChangeoverRollout", {
         serviceToken: this.serviceToken,
@@ -49,7 +49,7 @@ function launchSource(group: CfnAutoScalingGroup): string {
   return Token.asString(Stack.of(group).toJsonString({ launchConfigurationName, launchTemplate, mixedInstancesPolicy }));
 }
 
-function warnOfRivals(group: Group, resource: CfnAutoScalingGroup): void {
+function warnOfConflicts(group: Group, resource: CfnAutoScalingGroup): void {
   if (group.node.tryFindChild("DrainECSHook")) {
     Annotations.of(group).addWarningV2(
       "changeover:drainHook",

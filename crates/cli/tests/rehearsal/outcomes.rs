@@ -78,6 +78,8 @@ fn a_standalone_task_is_waited_for_unless_it_is_ignored() {
         "{verdict:#}"
     );
     assert_eq!(served.verdict(&["--ignore-tasks", "family:rep*"])["outcome"], "succeeded");
+    let text = String::from_utf8(served.rehearse(&["--standalone-tasks", "stop"]).stdout).unwrap();
+    assert!(text.contains("1 of report, because"), "{text}");
 }
 
 #[test]

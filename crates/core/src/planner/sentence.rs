@@ -30,7 +30,10 @@ pub fn describe(cx: &PlanContext, step: &Step) -> String {
         Step::Wait(wait @ Wait::Proof { .. }, _) => {
             let deadline = cx.taken().iter().filter_map(|it| proof::missing(cx, it)).map(|(_, at)| at).min();
             let fails = deadline.map(|at| format!("; fails at {}", show(at))).unwrap_or_default();
-            format!("{wait} for {}{fails}", show_duration(cx.policy.prove_for))
+            match cx.policy.prove_for {
+                span if span.is_zero() => format!("{wait}{fails}"),
+                span => format!("{wait} for {}{fails}", show_duration(span)),
+            }
         }
         Step::Wait(wait, _) => wait.to_string(),
         Step::Act { actions, .. } => {

@@ -153,23 +153,16 @@ fn at_rest(facts: &Facts) -> Verdict {
         }
     };
     if members.iter().all(|(_, matched)| *matched == Match::Current) {
-        return (
-            managed(Phase::UpToDate),
-            State::Done,
-            format!("every instance runs {target}"),
-            fix_settings,
-        );
+        let summary = format!("every instance runs {target}");
+        return (managed(Phase::UpToDate), State::Done, summary, fix_settings);
     }
     let outdated: Vec<&Member> =
         members.iter().filter(|it| it.1 == Match::Outdated).map(|it| &it.0).collect();
     let count = format!("{} of {} outdated", outdated.len(), counted(members.len(), "instance"));
     let verdict = |state, summary, advice| (managed(Phase::Outdated), state, summary, advice);
     if will_roll {
-        return verdict(
-            State::UnderWay,
-            format!("{count}; waiting for the rollout of {target} to start"),
-            None,
-        );
+        let summary = format!("{count}; waiting for the rollout of {target} to start");
+        return verdict(State::UnderWay, summary, None);
     } else if outdated.is_empty() {
         return verdict(State::UnderWay, "waiting for EC2 to describe its new instances".into(), None);
     } else if let Some(last) = last.filter(|last| skipped(last, target, &outdated)) {
@@ -178,12 +171,8 @@ fn at_rest(facts: &Facts) -> Verdict {
         return failed(last, None);
     } else if unfinished.is_some_and(|last| last.targets.tried.contains(target)) {
         let summary = format!("the group launches {target}, which the last rollout did not finish");
-        return (
-            Phase::Failed,
-            State::Failed,
-            summary,
-            Some(format!("To try again: changeover retry {typed}")),
-        );
+        let advice = format!("To try again: changeover retry {typed}");
+        return (Phase::Failed, State::Failed, summary, Some(advice));
     }
     let why = fix_settings.unwrap_or_else(|| match policy.mode {
         Some(Mode::Drain) => "changeover:mode=drain rolls only when asked.".into(),

@@ -193,12 +193,8 @@ pub async fn inspect(aws: &Aws, fleet: &mut Fleet, instances: &[InstanceId]) -> 
     for details in aws.running_tasks(&cluster.name, hosts).await? {
         by_host.entry(details.task.host.clone()).or_default().push(details.task);
     }
-    aws.add_services(
-        &cluster.name,
-        &mut cluster.services,
-        by_host.values().flatten().filter_map(Task::service),
-    )
-    .await?;
+    let services = by_host.values().flatten().filter_map(Task::service);
+    aws.add_services(&cluster.name, &mut cluster.services, services).await?;
     for id in instances {
         let tasks = cluster.hosts.get(id).and_then(|host| by_host.remove(&host.arn));
         cluster.tasks.insert(id.clone(), tasks.unwrap_or_default());

@@ -42,7 +42,7 @@ impl Cloud {
             self.checker.hear_trouble(self.now);
         }
         if let Caller::Invocation(id) = self.caller {
-            let made = self.ledger.usage.count_call(action);
+            let made = self.recorded.usage.count_call(action);
             if self.crash_after_call == Some(made) || self.strikes(self.faults.crash) {
                 self.kill(
                     id,
@@ -71,7 +71,7 @@ impl Cloud {
 
     fn admit(&mut self, call: &Call, action: &str) -> Result<(), ApiError> {
         let Caller::Invocation(id) = self.caller else {
-            self.ledger.outside_writes.extend(call.writes().then(|| action.to_owned()));
+            self.recorded.outside_writes.extend(call.writes().then(|| action.to_owned()));
             return Ok(());
         };
         let invocation = self.invocations.get_mut(&id).expect("only a running invocation is polled");

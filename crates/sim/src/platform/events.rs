@@ -53,7 +53,7 @@ impl Cloud {
         let id = self.new_id();
         let stack = self.stack.clone();
         if stack.topics.get(ALERT_TOPIC).is_some_and(|alerts| alerts == topic) {
-            self.ledger.alerts.push(message.to_owned());
+            self.recorded.alerts.push(message.to_owned());
             self.note(Event::Alert(message.to_owned()));
         }
         for rule in
@@ -156,7 +156,7 @@ impl Cloud {
         {
             return Err(input.invalid("Invalid parameter: Subject"));
         }
-        self.ledger.usage.publishes += 1;
+        self.recorded.usage.publishes += 1;
         Ok(json!({ "MessageId": self.publish(topic, subject, message) }))
     }
 
@@ -190,7 +190,7 @@ impl Cloud {
             };
             let event = self.envelope(source, detail_type, resources, detail);
             self.route(&event);
-            self.ledger.events.push(detail_type.to_owned());
+            self.recorded.events.push(detail_type.to_owned());
             entries.push(json!({ "EventId": event["id"] }));
         }
         Ok(json!({ "FailedEntryCount": failed, "Entries": entries }))

@@ -78,11 +78,11 @@ impl Cloud {
 
     fn check(&mut self, role: &str, action: &str, arn: &str, context: &Context) -> Result<(), String> {
         if self.stack.roles[role].allows(action, arn, context) {
-            self.ledger.rights_used.insert((role.to_owned(), action.to_owned()));
+            self.recorded.rights_used.insert((role.to_owned(), action.to_owned()));
             return Ok(());
         }
         let denial = format!("{role} is not authorized to perform: {action} on resource: {arn}");
-        if self.ledger.denied.insert(denial.clone()) {
+        if self.recorded.denied.insert(denial.clone()) {
             self.note(Event::Denied(denial.clone()));
         }
         Err(format!("User: {denial}"))

@@ -18,7 +18,7 @@ impl Cloud {
     pub(super) fn dispatch_watched(&mut self, call: &Call) -> Result<Fate, ApiError> {
         use Service::{AutoScaling, DynamoDb, Ec2, Ecs, Elb, ElbV2, Ssm};
         if !call.writes() {
-            self.note_look(call);
+            self.note_read(call);
             return self.dispatch(call);
         }
         if matches!(self.caller, Caller::Outside(_)) {
@@ -42,21 +42,21 @@ impl Cloud {
         Ok(fate)
     }
 
-    /// Only a rollout's own task counts, and only its first look at the instances, which is what it decides by.
-    fn note_look(&mut self, call: &Call) {
+    /// Only a rollout's own task counts, and only its first read of the instances, which is what it decides by.
+    fn note_read(&mut self, call: &Call) {
         let Caller::Invocation(id) = self.caller else { return };
         let function = self.invocations.get(&id).map(|it| &self.stack.functions[it.function]);
         if call.operation == "DescribeAutoScalingGroups"
             && call.input["IncludeInstances"] != "false"
             && function.is_some_and(|function| function.handler == "batch-step")
-            && self.last_to_look.replace(id) != Some(id)
+            && self.last_reader.replace(id) != Some(id)
         {
             let names = Input::new(call.service, &call.input).list("AutoScalingGroupNames");
-            self.checker.hear_look(&self.fleet, &names);
+            self.checker.hear_read(&self.fleet, &names);
         }
     }
 
-    pub(super) fn tell_referee(&mut self, event: &Event) {
+    pub(super) fn tell_checker(&mut self, event: &Event) {
         match event {
             Event::Alert(text) => self.checker.hear_alert(&self.fleet, text),
             Event::Execution { group, .. } => {

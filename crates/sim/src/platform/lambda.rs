@@ -45,9 +45,9 @@ impl Cloud {
         let Some(invocation) = self.invocations.remove(&id) else { return };
         self.agenda.remove(&invocation.deadline);
         let function = &self.stack.functions[invocation.function];
-        self.ledger.usage.count_invocation(self.now.since(invocation.began), function.memory_mb);
+        self.recorded.usage.count_invocation(self.now.since(invocation.began), function.memory_mb);
         if let Err(failure) = &outcome {
-            self.ledger.usage.function_errors += 1;
+            self.recorded.usage.function_errors += 1;
             self.note(Event::FunctionError { function: function.handler.clone(), failure: failure.clone() });
         }
         match (invocation.origin, outcome) {
@@ -61,7 +61,7 @@ impl Cloud {
             // The caller may have died meanwhile.
             (Origin::Call(caller), outcome) => _ = caller.send(outcome),
             (Origin::Injection(index), outcome) => {
-                self.ledger.replies.insert(index, Reply { outcome, writes: invocation.writes });
+                self.recorded.replies.insert(index, Reply { outcome, writes: invocation.writes });
             }
         }
     }

@@ -10,7 +10,7 @@ mod events;
 mod iam;
 mod invariants;
 mod lambda;
-mod ledger;
+mod recorded;
 mod script;
 pub mod states;
 
@@ -85,13 +85,13 @@ pub(crate) struct Cloud {
     pub timeline: Vec<Entry>,
     /// The fleet's messages, if someone outside is listening for them.
     pub outbox: Option<Vec<Value>>,
-    pub ledger: ledger::Ledger,
+    pub recorded: recorded::Recorded,
     checker: InvariantChecker,
-    next_look: Moment,
+    next_check: Moment,
     faults: Faults,
     faults_end: Option<Moment>,
     successes: usize,
-    last_to_look: Option<u64>,
+    last_reader: Option<u64>,
     crash_after_call: Option<u64>,
     rng: fastrand::Rng,
     serial: u64,
@@ -108,18 +108,18 @@ impl Cloud {
         Self {
             now: Moment(0),
             checker: InvariantChecker::new(&fleet),
-            next_look: Moment(0),
+            next_check: Moment(0),
             fleet,
             stack,
             caller: Caller::Outside(0),
             orders: VecDeque::new(),
             timeline: Vec::new(),
             outbox: None,
-            ledger: ledger::Ledger::default(),
+            recorded: recorded::Recorded::default(),
             faults: Faults::default(),
             faults_end: None,
             successes: 0,
-            last_to_look: None,
+            last_reader: None,
             crash_after_call: None,
             // The fleet has the plain seed, and the two must not draw the same numbers.
             rng: fastrand::Rng::with_seed(seed).fork(),
@@ -161,9 +161,9 @@ impl Cloud {
                 Job::TimeOutExecution(index) => self.time_out_execution(index),
             }
         }
-        if to >= self.next_look {
-            self.next_look = to + InvariantChecker::LOOKS_EVERY;
-            self.checker.look(&self.fleet, &self.progress());
+        if to >= self.next_check {
+            self.next_check = to + InvariantChecker::CHECKS_EVERY;
+            self.checker.check_now(&self.fleet, &self.progress());
         }
     }
 
@@ -195,7 +195,7 @@ impl Cloud {
     }
 
     fn note(&mut self, event: Event) {
-        self.tell_referee(&event);
+        self.tell_checker(&event);
         self.timeline.push(Entry { at: self.now, event });
     }
 

@@ -17,7 +17,7 @@ const PER_PUBLISH: f64 = 0.000_000_5;
 const PER_CUSTOM_EVENT: f64 = 0.000_001;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Recorded {
     pub usage: Usage,
     pub alerts: Vec<String>,
     pub events: Vec<String>,
@@ -60,7 +60,8 @@ impl Usage {
 
 impl Cloud {
     pub(crate) fn result(&self) -> Value {
-        let Ledger { usage, alerts, events, denied, outside_writes, commands, skipped, .. } = &self.ledger;
+        let Recorded { usage, alerts, events, denied, outside_writes, commands, skipped, .. } =
+            &self.recorded;
         let gb_seconds = seconds(usage.megabyte_millis) / 1024.0;
         let usd = usage.transitions as f64 * PER_TRANSITION
             + gb_seconds * PER_GB_SECOND

@@ -36,7 +36,7 @@ impl Cloud {
     ) {
         self.faults = scenario.faults;
         self.crash_after_call = crash_after_call;
-        self.ledger.usage = Default::default();
+        self.recorded.usage = Default::default();
         self.scripted_left = scenario.events.len() + injections.len();
         for event in &scenario.events {
             let delay = Duration::from_millis(event.at.draw(&mut self.rng));
@@ -64,13 +64,13 @@ impl Cloud {
         };
         self.hear_fleet();
         if let Err(reason) = done {
-            self.ledger.skipped.push(reason.clone());
+            self.recorded.skipped.push(reason.clone());
             self.note(Event::Skipped(reason));
         }
     }
 
     pub(crate) fn end_command(&mut self, line: String, outcome: Result<String, String>) {
-        self.ledger.commands.push(serde_json::json!({
+        self.recorded.commands.push(serde_json::json!({
             "line": line,
             "ok": outcome.is_ok(),
             "output": outcome.as_ref().unwrap_or_else(|error| error),
@@ -86,7 +86,7 @@ impl Cloud {
             Some(function) => self.invoke(function, injection.event, Origin::Injection(index)),
             None => {
                 let outcome = Err(Failure::new("ResourceNotFoundException", injection.function));
-                self.ledger.replies.insert(index, Reply { outcome, writes: Vec::new() });
+                self.recorded.replies.insert(index, Reply { outcome, writes: Vec::new() });
             }
         }
     }

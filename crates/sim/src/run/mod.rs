@@ -164,7 +164,7 @@ impl Simulation {
         }
         self.connection.cloud().finish();
         let (result, timeline) = (self.result(), self.take_timeline());
-        let mut ledger = std::mem::take(&mut self.connection.cloud().ledger);
+        let mut recorded = std::mem::take(&mut self.connection.cloud().recorded);
         // A scenario that says which promises it expects to see broken is judged by that.
         let is_expected = self.scenario.expect.keys().any(|path| path.split('.').next() == Some("broken"));
         let broken = (result["broken"] != json!([]) && !is_expected).then(|| Miss {
@@ -178,8 +178,10 @@ impl Simulation {
             result,
             timeline,
             frames: self.frames,
-            rights_used: ledger.rights_used,
-            replies: (0..self.options.injections.len()).map(|index| ledger.replies.remove(&index)).collect(),
+            rights_used: recorded.rights_used,
+            replies: (0..self.options.injections.len())
+                .map(|index| recorded.replies.remove(&index))
+                .collect(),
         }
     }
 

@@ -55,7 +55,7 @@ impl Code for Careless {
     }
 }
 
-/// Too far apart to race, and all before the first check of what was given back.
+/// Too far apart to race, and all before the first check that the group was restored.
 const SECONDS: [u32; 3] = [100, 230, 290];
 
 fn broken_by(events: &[&str]) -> Vec<String> {

@@ -13,8 +13,8 @@ use changeover_sim::timeline::Entry;
 use super::chart::{Life, State, Steps};
 use crate::simulation::{Frame, Outcome};
 
-/// A chart is about this many pixels wide, so looking more often in a long, quiet run shows no more.
-const LOOKS: u64 = 1500;
+/// A chart is about this many pixels wide, so sampling more often in a long, quiet run shows no more.
+const SAMPLES: u64 = 1500;
 
 pub struct Recording {
     pub(super) groups: Vec<GroupRecord>,
@@ -24,7 +24,7 @@ pub struct Recording {
     pub(super) last_change: u64,
     /// Those that have not happened yet, the latest first.
     events: Vec<Event>,
-    next_look: Moment,
+    next_sample: Moment,
     /// Names in the scenario, by simulated id.
     names: BTreeMap<String, String>,
     /// What the reader calls an instance, by its name in the scenario.
@@ -87,7 +87,7 @@ impl Recording {
             services: BTreeMap::new(),
             last_change: 0,
             events,
-            next_look: Moment(0),
+            next_sample: Moment(0),
             names: BTreeMap::new(),
             labels: BTreeMap::new(),
         }
@@ -104,12 +104,12 @@ impl Recording {
 
     /// Runs a simulation for one more second, and returns what that put on its timeline.
     pub fn advance(&mut self, simulation: &mut Simulation) -> Vec<Entry> {
-        let is_first = self.next_look == Moment(0);
+        let is_first = self.next_sample == Moment(0);
         simulation.run_until(if is_first { Moment(0) } else { simulation.now() + SECOND });
         let (entries, now) = (simulation.take_timeline(), simulation.now());
-        if !entries.is_empty() || now >= self.next_look || simulation.is_over() {
-            self.look(&simulation.frame());
-            self.next_look = now + (now.0 / LOOKS).max(SECOND);
+        if !entries.is_empty() || now >= self.next_sample || simulation.is_over() {
+            self.sample(&simulation.frame());
+            self.next_sample = now + (now.0 / SAMPLES).max(SECOND);
         }
         if !entries.is_empty() {
             self.last_change = now.0;
@@ -117,7 +117,7 @@ impl Recording {
         entries
     }
 
-    fn look(&mut self, frame: &Frame) {
+    fn sample(&mut self, frame: &Frame) {
         let (fleet, now) = (&frame.fleet, frame.fleet.at.0);
         while let Some(event) = self.events.pop_if(|event| event.at.longest() <= now) {
             self.groups.iter_mut().for_each(|group| group.apply(&event.action));
@@ -144,7 +144,7 @@ impl Recording {
             if frame.executions.iter().all(|execution| execution.group != view.name) {
                 group.spec.desired = view.desired;
             }
-            group.look(now, members.get(view.name.as_str()).map_or(&[], Vec::as_slice));
+            group.sample(now, members.get(view.name.as_str()).map_or(&[], Vec::as_slice));
         }
         for view in &fleet.services {
             let record = self.services.entry(view.name.clone()).or_default();
@@ -197,7 +197,7 @@ impl GroupRecord {
         }
     }
 
-    fn look(&mut self, now: u64, members: &[&InstanceView]) {
+    fn sample(&mut self, now: u64, members: &[&InstanceView]) {
         let units = |view: &&InstanceView| self.spec.weight_of(serial(&view.name).saturating_sub(1));
         self.powered.set(now, members.iter().map(units).sum());
         self.serving.set(now, members.iter().filter(|view| view.phase == Phase::Serving).map(units).sum());

@@ -68,12 +68,8 @@ impl Rollout {
 
     /// Notes how the step that was `claimed` went. Returns false if that is no longer the pending one.
     pub fn end_step(&mut self, claimed: Timestamp, outcome: &PendingStep) -> bool {
-        self.0
-            .pending
-            .as_mut()
-            .filter(|it| it.claimed == Some(claimed))
-            .map(|it| it.clone_from(outcome))
-            .is_some()
+        let pending = self.0.pending.as_mut().filter(|it| it.claimed == Some(claimed));
+        pending.map(|pending| pending.clone_from(outcome)).is_some()
     }
 
     /// Why the pending step no longer fits the group as it has just been read.

@@ -47,8 +47,7 @@ impl InvariantChecker {
             }
             let has_work = instance.host.is_some_and(|host| fleet.hosts[host].work > 0);
             took_serving |= setback.units_lost > 0 && self.was_seen_serving(fleet, before.id, *id);
-            began_drain |=
-                setback.drains_begun > 0 && !before.is_giving_back && (old.serving > 0 || has_work);
+            began_drain |= setback.drains_begun > 0 && !before.is_restoring && (old.serving > 0 || has_work);
         }
         let notes = &self.groups[before.id.0];
         let unseen = || notes.setbacks.iter().rev().filter(|setback| self.is_news(setback.at, now));

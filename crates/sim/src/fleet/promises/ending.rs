@@ -7,12 +7,12 @@ use crate::fleet::{Fleet, GroupId};
 use crate::time::{HOUR, MINUTE, Moment, SECOND};
 
 /// Enough for a few rounds of the sweeper to mend what a crash or a stop left behind.
-const TIME_TO_MEND: u64 = 5 * MINUTE;
+const TIME_TO_RESTORE: u64 = 5 * MINUTE;
 
 impl InvariantChecker {
-    pub const LOOKS_EVERY: u64 = 10 * SECOND;
+    pub const CHECKS_EVERY: u64 = 10 * SECOND;
 
-    pub fn look(&mut self, fleet: &Fleet, executions: &[Progress]) {
+    pub fn check_now(&mut self, fleet: &Fleet, executions: &[Progress]) {
         let (now, calm) = (fleet.now, self.trouble.unwrap_or_default());
         for (index, group) in fleet.groups.iter().enumerate() {
             self.check_holds(fleet, GroupId(index));
@@ -23,11 +23,11 @@ impl InvariantChecker {
             }
             notes.crowded = (running > 1).then(|| notes.crowded.unwrap_or(now));
             let idle = now.since(notes.rolled.max(calm).max(notes.settings.changed));
-            if notes.crowded.is_some_and(|since| now.since(since.max(calm)) > TIME_TO_MEND) {
+            if notes.crowded.is_some_and(|since| now.since(since.max(calm)) > TIME_TO_RESTORE) {
                 self.blame(fleet, Promise::P7, &group.spec.name, format!("has {running} executions at once"));
             }
-            if idle > TIME_TO_MEND && self.is_answerable(fleet, index) {
-                self.check_given_back(fleet, GroupId(index));
+            if idle > TIME_TO_RESTORE && self.is_answerable(fleet, index) {
+                self.check_restored(fleet, GroupId(index));
             }
         }
     }
@@ -73,8 +73,8 @@ impl InvariantChecker {
             if let Some(execution) = execution.filter(|_| is_late && is_silent) {
                 let text = format!("is stuck, and no alert says so: {}", execution.sentence);
                 self.blame(fleet, Promise::Convergence, &group.spec.name, text);
-            } else if execution.is_none() && fleet.now.since(notes.rolled).min(quiet) > TIME_TO_MEND {
-                self.check_given_back(fleet, GroupId(index));
+            } else if execution.is_none() && fleet.now.since(notes.rolled).min(quiet) > TIME_TO_RESTORE {
+                self.check_restored(fleet, GroupId(index));
             }
         }
     }

@@ -3,18 +3,18 @@
 //! The [`InvariantChecker`] sees the fleet before and after each of changeover's writing calls, and so knows
 //! what changeover did and what others did. It shares no code with the product.
 
-mod borrowed;
 mod budgets;
 mod ending;
 mod release;
+mod restored;
 mod settings;
 mod sizes;
 mod touched;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::borrowed::Loans;
 use self::budgets::Setback;
+use self::restored::TemporaryChanges;
 use self::settings::Settings;
 use self::sizes::Baseline;
 use self::touched::Touched;
@@ -67,7 +67,7 @@ pub(crate) struct InvariantChecker {
 struct GroupNotes {
     settings: Settings,
     baseline: Baseline,
-    loans: Loans,
+    temporary: TemporaryChanges,
     counts: Counts,
     setbacks: Vec<Setback>,
     launch_changed: Option<Moment>,
@@ -100,7 +100,7 @@ struct GroupBefore {
     source: Source,
     suspended: BTreeSet<Process>,
     protected: Vec<InstanceId>,
-    is_giving_back: bool,
+    is_restoring: bool,
 }
 
 impl InvariantChecker {
@@ -108,7 +108,7 @@ impl InvariantChecker {
         let groups = fleet.groups.iter().map(|group| GroupNotes {
             settings: Settings::new(group),
             baseline: Baseline::new(group.sizes),
-            loans: Loans::default(),
+            temporary: TemporaryChanges::default(),
             counts: group.counts,
             setbacks: Vec::new(),
             launch_changed: None,
@@ -150,9 +150,9 @@ impl InvariantChecker {
     }
 
     /// A task of a rollout has begun by describing these groups.
-    pub fn hear_look(&mut self, fleet: &Fleet, names: &[&str]) {
+    pub fn hear_read(&mut self, fleet: &Fleet, names: &[&str]) {
         for id in names.iter().filter_map(|name| fleet.group_named(name)) {
-            self.groups[id.0].baseline.hear_look();
+            self.groups[id.0].baseline.hear_read();
         }
     }
 
@@ -223,11 +223,11 @@ impl InvariantChecker {
         let touched = Touched::by(call, fleet);
         let group = touched.groups.iter().map(|id| {
             let group = &fleet.groups[*id];
-            let is_giving_back =
+            let is_restoring =
                 executions.iter().any(|it| it.group == group.spec.name && it.state == "Restore");
             let (source, suspended) = (group.source.clone(), group.suspended.clone());
             let protected = fleet.members_where(*id, |instance| instance.protected);
-            GroupBefore { id: *id, sizes: group.sizes, source, suspended, protected, is_giving_back }
+            GroupBefore { id: *id, sizes: group.sizes, source, suspended, protected, is_restoring }
         });
         // A change of size can terminate any member.
         let members = touched.groups.iter().flat_map(|id| fleet.members(*id));
@@ -241,7 +241,7 @@ impl InvariantChecker {
         }
         for group in &before.group {
             self.check_budgets(fleet, group, &before.counted);
-            self.note_loans(fleet, call, group, &before.touched, &before.counted);
+            self.note_temporary_changes(fleet, call, group, &before.touched, &before.counted);
             self.groups[group.id.0].counts = fleet.groups[group.id].counts;
         }
     }

@@ -176,7 +176,7 @@ impl InvariantChecker {
                 let text = format!("is still held after {:.0} s with nothing to wait for", seconds(idle));
                 charges.push((Promise::P2, instance, text));
             }
-            // In an idle fleet the next look may come only once the hook has run out.
+            // In an idle fleet the next check may come only once the hook has run out.
             let is_running_out = action.deadline <= fleet.now + MINUTE;
             let had_time = fleet.now.since(self.outage_ends.max(settings.changed)) > EVENTUALLY
                 && action.hook.timeout_seconds * SECOND > EVENTUALLY;

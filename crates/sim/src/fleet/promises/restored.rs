@@ -1,4 +1,4 @@
-//! P5 and P6: changeover gives back what it borrowed, and undoes nothing of anyone else's.
+//! P5 and P6: changeover restores what it changed, and undoes nothing of anyone else's.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::scenario::Process;
 use crate::wire::Call;
 
 #[derive(Default)]
-pub(super) struct Loans {
+pub(super) struct TemporaryChanges {
     suspended: BTreeSet<Process>,
     /// Instances that changeover has ever drained or put in standby, and of those the latter.
     taken: BTreeSet<InstanceId>,
@@ -21,7 +21,7 @@ pub(super) struct Loans {
 }
 
 impl InvariantChecker {
-    pub(super) fn note_loans(
+    pub(super) fn note_temporary_changes(
         &mut self,
         fleet: &Fleet,
         call: &Call,
@@ -44,10 +44,10 @@ impl InvariantChecker {
         if group.sizes != before.sizes || call.operation == "UpdateAutoScalingGroup" {
             notes.baseline.follow_changeover(group.sizes, is_change_news, fleet.now);
         }
-        let loans = &mut notes.loans;
-        loans.suspended.extend(group.suspended.difference(&before.suspended));
+        let temporary = &mut notes.temporary;
+        temporary.suspended.extend(group.suspended.difference(&before.suspended));
         for process in before.suspended.difference(&group.suspended) {
-            if !loans.suspended.remove(process) {
+            if !temporary.suspended.remove(process) {
                 undone.push(format!("had {process:?} resumed, which its owner had suspended"));
             }
         }
@@ -55,14 +55,14 @@ impl InvariantChecker {
         for (id, old) in counted.iter().filter(|(id, _)| touched.instances.contains(id)) {
             let instance = &fleet.instances[*id];
             match (call.operation.as_str(), instance.counted.draining.cmp(&old.draining)) {
-                ("EnterStandby", _) => _ = (loans.taken.insert(*id), loans.parked.insert(*id)),
-                (_, std::cmp::Ordering::Greater) => _ = loans.taken.insert(*id),
-                ("ExitStandby", _) => returned.extend((!loans.parked.contains(id)).then_some(instance)),
+                ("EnterStandby", _) => _ = (temporary.taken.insert(*id), temporary.parked.insert(*id)),
+                (_, std::cmp::Ordering::Greater) => _ = temporary.taken.insert(*id),
+                ("ExitStandby", _) => returned.extend((!temporary.parked.contains(id)).then_some(instance)),
                 ("UpdateContainerInstancesState", std::cmp::Ordering::Less) => {
-                    returned.extend((!loans.taken.contains(id)).then_some(instance));
+                    returned.extend((!temporary.taken.contains(id)).then_some(instance));
                 }
                 ("SetInstanceProtection", _) if before.protected.contains(id) != instance.protected => {
-                    loans.protection = &loans.protection ^ &BTreeSet::from([*id]);
+                    temporary.protection = &temporary.protection ^ &BTreeSet::from([*id]);
                 }
                 _ => {}
             }
@@ -76,26 +76,27 @@ impl InvariantChecker {
     }
 
     /// For a group whose rollouts have all ended.
-    pub(super) fn check_given_back(&mut self, fleet: &Fleet, id: GroupId) {
+    pub(super) fn check_restored(&mut self, fleet: &Fleet, id: GroupId) {
         let (group, notes) = (&fleet.groups[id], &self.groups[id.0]);
         let promise = if notes.baseline.changed().is_some() { Promise::P6 } else { Promise::P5 };
         let mut charges = Vec::from_iter(notes.baseline.owed().map(|text| (promise, &group.spec.name, text)));
-        if let Some(process) = notes.loans.suspended.intersection(&group.suspended).next() {
+        if let Some(process) = notes.temporary.suspended.intersection(&group.suspended).next() {
             charges.push((Promise::P5, &group.spec.name, format!("is left with {process:?} suspended")));
         }
         for (member, instance) in
             fleet.members(id).filter(|(_, it)| it.is_powered() && !it.stage.is_leaving())
         {
-            let is_ours = notes.loans.taken.contains(&member) && !self.is_drained_for_others(fleet, member);
+            let is_ours =
+                notes.temporary.taken.contains(&member) && !self.is_drained_for_others(fleet, member);
             let attributes = instance.host.map(|host| &fleet.hosts[host].state.now().attributes);
             let left = [
                 (is_ours && fleet.is_drained(instance), "is left DRAINING"),
                 (
-                    is_ours && notes.loans.parked.contains(&member) && instance.stage == Stage::Standby,
+                    is_ours && notes.temporary.parked.contains(&member) && instance.stage == Stage::Standby,
                     "is left in standby",
                 ),
                 (attributes.is_some_and(|it| it.contains_key(CORDON)), "is left cordoned"),
-                (notes.loans.protection.contains(&member), "is left with its protection changed"),
+                (notes.temporary.protection.contains(&member), "is left with its protection changed"),
             ];
             let left = left.into_iter().filter(|(is_left, _)| *is_left);
             charges.extend(left.map(|(_, text)| (Promise::P5, &instance.name, text.to_owned())));

@@ -18,13 +18,13 @@ pub(super) struct Baseline {
     written: Option<Sizes>,
     /// For each size, the values that its owner may be taken to want.
     wanted: [Vec<u32>; 3],
-    /// Each of the others' changes since everything was last given back, with what it replaced.
+    /// Each of the others' changes since the group was last restored, with what it replaced.
     changes: Vec<(Moment, [Vec<u32>; 3])>,
-    /// When changeover last wrote, if its rollout has not looked at the group since.
+    /// When changeover last wrote, if its rollout has not read the group since.
     unchecked_write: Option<Moment>,
-    /// Whether it has looked since anyone else's write.
+    /// Whether it has read the group since anyone else's write.
     has_seen_others: bool,
-    /// Two writes came with no look in between, so one may have been lost or taken for the other.
+    /// Two writes came with no read in between, so one may have been lost or taken for the other.
     has_raced: bool,
 }
 
@@ -89,7 +89,7 @@ impl Baseline {
         (self.seen, self.written) = (sizes, Some(sizes));
     }
 
-    pub fn hear_look(&mut self) {
+    pub fn hear_read(&mut self) {
         (self.unchecked_write, self.has_seen_others) = (None, true);
     }
 

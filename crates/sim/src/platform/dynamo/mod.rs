@@ -74,7 +74,7 @@ impl Cloud {
             input.value("ExpressionAttributeValues"),
         );
         let mut request = Request { table, input, placeholders, bytes: 0 };
-        let usage = &mut self.ledger.usage;
+        let usage = &mut self.recorded.usage;
         let (output, units, unit_bytes, share) = match operation {
             "PutItem" => (request.write(rows, "Item", self.now), &mut usage.write_units, 1024, 1.0),
             "DeleteItem" => (request.write(rows, "Key", self.now), &mut usage.write_units, 1024, 1.0),

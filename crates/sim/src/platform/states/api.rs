@@ -197,7 +197,7 @@ impl Cloud {
     pub(in crate::platform) fn redrive_from_console(&mut self, group: &str) -> Result<(), String> {
         let unfinished = |it: &Execution| !matches!(it.status, Status::Running | Status::Succeeded);
         let of_group = || self.executions.iter().enumerate().rev().filter(|(_, it)| it.group == group);
-        // A stopped execution is usually followed by one that gives back and fails: the first is the one meant.
+        // A stopped execution is usually followed by one that restores the group and fails: the first is the one meant.
         let stopped = of_group().find(|(_, it)| matches!(it.status, Status::Aborted(_)));
         let found = stopped.or_else(|| of_group().find(|(_, it)| unfinished(it)));
         let (index, _) = found.ok_or_else(|| format!("{group} has no execution to redrive"))?;

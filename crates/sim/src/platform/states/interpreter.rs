@@ -122,7 +122,7 @@ impl Cloud {
     }
 
     fn attempt(&mut self, index: usize, state: &State) -> Result<(), Failure> {
-        self.ledger.usage.transitions += 1;
+        self.recorded.usage.transitions += 1;
         if state.resource == Some(Integration::InvokeAndWait) {
             let execution = &mut self.executions[index];
             execution.token = Some(format!("token-{index}-{}", execution.epoch));

@@ -111,7 +111,7 @@ impl Cloud {
         execution.history_events += 1;
         let arn = execution.arn.clone();
         // The console's Start and End count as transitions.
-        self.ledger.usage.transitions += 1;
+        self.recorded.usage.transitions += 1;
         self.last_activity = self.now;
         self.note_status(index);
         let detail = self.describe_execution(index, |at| at.timestamp().as_millisecond().into());
