@@ -61,6 +61,12 @@ fn clustered() -> impl Strategy<Value = Setup> {
     setup(select(vec![vec![1], vec![2]]), prop::collection::vec(1..5usize, 1..4), SURGING.to_vec())
 }
 
+/// With no surge, so that the tasks of the next instance often fit nowhere.
+fn tight() -> impl Strategy<Value = Setup> {
+    let budgets = vec!["max-surge=0 max-unavailable=1", "max-surge=0 max-unavailable=3 batch=3"];
+    setup(Just(vec![1]), prop::collection::vec(1..3usize, 3..=ecs::SLOTS), budgets)
+}
+
 fn any_setup() -> impl Strategy<Value = Setup> {
     prop_oneof![plain(), weighted(), clustered()]
 }
@@ -123,7 +129,16 @@ proptest! {
     }
 
     #[test]
-    fn in_a_cluster_it_drains_only_what_fits_and_terminates_only_on_proof(
+    fn in_a_tight_cluster_it_drains_only_what_fits(setup in tight(), seed: u64) {
+        let mut run = Run::new(&setup);
+        (0..60).for_each(|round| run.round(round));
+        run.happen(&Event::Abort);
+        run.finish(seed);
+        assert_restored(&run);
+    }
+
+    #[test]
+    fn in_a_cluster_it_terminates_only_on_proof(
         setup in clustered(), events in events(cluster_event()), seed: u64
     ) {
         let mut run = after(&setup, &events);
