@@ -3,7 +3,6 @@
 pub mod by_hand;
 mod explain;
 mod follow;
-
 mod pass;
 mod prepare;
 mod read;
