@@ -33,7 +33,7 @@ def apply(tmp_path):
 
 def test_the_settings_are_those_of_the_manual():
     table = (ROOT / "docs/settings.md").read_text().split("## All settings")[1].split("\n## ")[0]
-    names = (MODULE / "modules/tags/main.tf").read_text().split("names = [")[1].split("]")[0]
+    names = (MODULE / "modules/tags/names.tf").read_text().split("names = [")[1].split("]")[0]
     assert sorted(re.findall(r'"(.+?)"', names)) == sorted(re.findall(r"^\| `([a-z-]+)` \|", table, re.M))
 
 
