@@ -76,9 +76,14 @@ impl Policy {
             .any(|pattern| pattern.matches(family) || pattern.matches(group))
     }
 
+    /// Whether the probe function is needed.
+    pub fn checks_ports(&self) -> bool {
+        self.check_tcp.is_some() || self.check_http.is_some()
+    }
+
     /// Whether a check is sent to, or told, an instance's address.
     pub fn needs_addresses(&self) -> bool {
-        self.check_tcp.is_some() || self.check_http.is_some() || self.check_function.is_some()
+        self.checks_ports() || self.check_function.is_some()
     }
 
     /// Whether the owner asks for more proof of a new instance than that it is in service.

@@ -92,8 +92,7 @@ impl Policy {
     fn contradictions(&self, refused: &[&str]) -> Vec<(&'static str, &'static str)> {
         let understood = |names: &[&str]| !names.iter().any(|name| refused.contains(name));
         let mut found = strategy::named(self.strategy).contradictions(self, &understood);
-        let has_port = self.check_tcp.is_some() || self.check_http.is_some();
-        if self.check_reply.is_some() && !has_port && understood(&["check-tcp", "check-http"]) {
+        if self.check_reply.is_some() && !self.checks_ports() && understood(&["check-tcp", "check-http"]) {
             found
                 .push(("check-reply", "There is no port to read a reply from. Set check-tcp or check-http."));
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Outcome, Rollout, Scope};
+use super::{Rollout, Scope};
 use crate::{Match, Member};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -59,11 +59,7 @@ impl Rollout {
     /// Why it replaces instances, or last did.
     pub fn reasons(&self) -> Vec<Reason> {
         let main = match self.request.scope {
-            _ if self.is_rolling_back()
-                || self.ending().is_some_and(|it| it.outcome == Outcome::RolledBack) =>
-            {
-                Reason::FailedSource
-            }
+            _ if self.has_turned_back() => Reason::FailedSource,
             Scope::Outdated => Reason::Outdated,
             Scope::All | Scope::Instances(_) => Reason::Requested,
         };

@@ -90,10 +90,8 @@ pub fn group_status(facts: Facts) -> GroupStatus {
     let active = facts.latest.filter(|latest| latest.is_active());
     let (phase, state, summary, advice) =
         active.map_or_else(|| at_rest(&facts), |it| in_progress(&facts, it));
-    let undoing = |it: &&Rollout| {
-        it.is_rolling_back() || it.ending().is_some_and(|it| it.outcome == Outcome::RolledBack)
-    };
-    let undone = facts.latest.filter(undoing).map(|latest| latest.targets.tried.clone()).unwrap_or_default();
+    let turned_back = facts.latest.filter(|latest| latest.has_turned_back());
+    let undone = turned_back.map(|latest| latest.targets.tried.clone()).unwrap_or_default();
     let (group, rollout) = (facts.group.name.clone(), active.map(|active| active.id.clone()));
     GroupStatus { group, target: facts.target, phase, state, summary, advice, rollout, undone }
 }

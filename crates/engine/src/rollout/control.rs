@@ -48,7 +48,8 @@ pub async fn retry(engine: &Engine, name: &str, by: &str) -> Result<Rollout> {
     let last =
         unlocked(&engine.store, name).await?.value.filter(|it| it.outcome() != Some(Outcome::Succeeded));
     let none = || format!("{name} has no unfinished rollout. To start one: changeover roll {}", quoted(name));
-    roll(engine, name, last.ok_or_else(|| Error::Refused(none()))?.request.clone().repeated(by, &group)).await
+    start(engine, &group, last.ok_or_else(|| Error::Refused(none()))?.request.clone().repeated(by, &group))
+        .await
 }
 
 /// Turns the active rollout back, or undoes the last one.

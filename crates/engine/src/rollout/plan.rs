@@ -8,7 +8,6 @@ use changeover_core::rollout::{
     Action, Ending, ExecutionStatus, Orders, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
 use changeover_core::time::{STALE, seconds};
-use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tracing::{Span, field, instrument};
 
@@ -16,7 +15,7 @@ use super::{Execution, ExecutionState, gates, lock, observe, orders, wake};
 use crate::aws::documents::Command;
 use crate::records::{ClusterTurn, PastRollout, TaskToken};
 use crate::store::{Stored, until_no_conflict};
-use crate::{Engine, Error, Result, refuse};
+use crate::{Engine, Error, Result, each, refuse};
 
 /// An execution fails at 25,000 history events. A turn makes 14 at most, which leaves room for retries.
 const MOST_TURNS: u32 = 1_200;
@@ -114,7 +113,7 @@ async fn take_turn(
     }
     store.save(&mut stored, &rollout).await?;
     if let Some(document) = document
-        && !send_checks(engine, &document, &before, &mut rollout).await
+        && !send_checks(engine, &document, &before, &mut rollout).await?
     {
         store.save(&mut stored, &rollout).await?;
     }
@@ -168,14 +167,19 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
 }
 
 /// Sends the checks that have just been recorded, and notes those that AWS refuses. Returns whether all went.
-async fn send_checks(engine: &Engine, document: &str, before: &Rollout, rollout: &mut Rollout) -> bool {
-    let sends = stream::iter(rollout.checks_to_send(before)).map(async |(instance, since)| {
+async fn send_checks(
+    engine: &Engine,
+    document: &str,
+    before: &Rollout,
+    rollout: &mut Rollout,
+) -> Result<bool> {
+    let sends = rollout.checks_to_send(before).into_iter().map(async |(instance, since)| {
         let sent = engine.aws.send_command(&Command { document, instance: &instance, since }).await;
-        sent.err().map(|error| (instance, error.to_string()))
+        Ok(sent.err().map(|error| (instance, error.to_string())))
     });
-    let refused: Vec<_> = sends.buffered(8).filter_map(async |it| it).collect().await;
+    let refused: Vec<_> = each(sends).await?.into_iter().flatten().collect();
     refused.iter().for_each(|(id, error)| rollout.note_check_not_sent(id.clone(), error, engine.now()));
-    refused.is_empty()
+    Ok(refused.is_empty())
 }
 
 async fn announce(engine: &Engine, rollout: &Rollout, alert: Alert) -> Result<()> {

@@ -9,7 +9,7 @@ use changeover_engine::aws::Aws;
 
 pub async fn missing(aws: &Aws, Observation { fleet, policy, .. }: &Observation) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
-    if policy.check_tcp.is_some() || policy.check_http.is_some() {
+    if policy.checks_ports() {
         let sample = Vec::from_iter(fleet.group.member_ids().into_iter().take(20));
         let vpcs: BTreeSet<String> =
             aws.instances(&sample).await?.into_values().filter_map(|it| it.vpc).collect();

@@ -154,6 +154,11 @@ impl Rollout {
         matches!(self.direction, Direction::Back { .. })
     }
 
+    /// Rolling back, or finished with that.
+    pub fn has_turned_back(&self) -> bool {
+        self.is_rolling_back() || self.ending().is_some_and(|ending| ending.outcome == Outcome::RolledBack)
+    }
+
     /// Rolling back, and the group has yet to be pointed at its previous source.
     pub fn is_repointing(&self) -> bool {
         matches!(self.direction, Direction::Back { changed: None, .. })
