@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::group::{Life, MAX_ZONES};
-use super::launch::Source;
+use super::launch::{Image, Source};
 use super::replacement::Replacer;
 use super::scaling::Cause;
 use super::stage::Stage;
-use super::{Due, Fleet, GroupId, HostId, InstanceId, Kind, zone_name};
+use super::{Due, Fleet, GroupId, HostId, InstanceId, Kind, ServiceId, zone_name};
 use crate::api::{ApiError, Service};
 use crate::scenario::{Action, Flaw, Period, Process};
 use crate::time::MINUTE;
@@ -26,11 +26,30 @@ impl Fleet {
 
     fn act(&mut self, action: &Action) -> Result<(), String> {
         match action {
-            Action::UpdateLaunch { group, flaw, launch } => {
+            Action::UpdateLaunch {
+                group,
+                flaw,
+                launch,
+                after,
+                image,
+                cpu,
+                memory,
+                instance_type,
+                trunking,
+            } => {
                 let id = self.live_group(group)?;
                 let spec = &mut self.groups[id].spec;
                 spec.launch = launch.unwrap_or(spec.launch);
-                self.update_launch(id, flaw.clone())?;
+                (spec.cpu, spec.memory) = (cpu.unwrap_or(spec.cpu), memory.unwrap_or(spec.memory));
+                spec.instance_type = instance_type.clone().or(spec.instance_type.take());
+                spec.trunking = trunking.unwrap_or(spec.trunking);
+                self.update_launch(id, Image { name: image.clone(), flaw: flaw.clone(), after: *after })?;
+            }
+            Action::CrashService { service, lasts } => {
+                self.crash_service(self.service_named(service)?, *lasts)
+            }
+            Action::DeployService { service, fails_for } => {
+                self.deploy(self.service_named(service)?, *fails_for)
             }
             Action::Resize { group, min, max, desired } => self.update_sizes(group, *min, *desired, *max)?,
             Action::ScheduledAction { group, min, max, desired } => {
@@ -54,14 +73,14 @@ impl Fleet {
             }
             Action::InstanceRefresh { group, batch, pause, new_image, flaw } => {
                 let id = self.idle_group(group)?;
-                let source = (*new_image || flaw.is_some()).then(|| self.publish_update(id, flaw.clone()));
+                let source = (*new_image || flaw.is_some()).then(|| self.publish_update(id, with(flaw)));
                 let batch = batch.unwrap_or(self.groups[id].sizes.desired.div_ceil(10)).max(1);
                 let pause = self.random.draw(pause.unwrap_or(REFRESH_WARMUP));
                 self.start_replacement(id, Replacer::Refresh, source, batch, pause);
             }
             Action::StackRollingUpdate { group, batch, pause, flaw } => {
                 let id = self.idle_group(group)?;
-                self.update_launch(id, flaw.clone())?;
+                self.update_launch(id, with(flaw))?;
                 let pause = self.random.draw(pause.unwrap_or_default());
                 self.start_replacement(id, Replacer::Stack, None, batch.unwrap_or(1), pause);
             }
@@ -117,6 +136,11 @@ impl Fleet {
         self.group_named(name).ok_or_else(|| format!("there is no group {name}"))
     }
 
+    fn service_named(&self, name: &str) -> Result<ServiceId, String> {
+        let found = self.services.iter().position(|service| service.spec.name == name);
+        found.map(ServiceId).ok_or_else(|| format!("there is no service {name}"))
+    }
+
     fn idle_group(&self, name: &str) -> Result<GroupId, String> {
         let id = self.live_group(name)?;
         match self.groups[id].replacement {
@@ -151,15 +175,16 @@ impl Fleet {
         self.as_owner("UpdateAutoScalingGroup", input)
     }
 
-    fn publish_update(&mut self, id: GroupId, flaw: Option<Flaw>) -> Source {
+    fn publish_update(&mut self, id: GroupId, image: Image) -> Source {
         self.groups[id].tally.first_update.get_or_insert(self.now);
-        self.publish(id, flaw)
+        self.publish(id, image)
     }
 
-    fn update_launch(&mut self, id: GroupId, flaw: Option<Flaw>) -> Result<(), String> {
+    fn update_launch(&mut self, id: GroupId, image: Image) -> Result<(), String> {
         let old = self.groups[id].source.clone();
-        let new = self.publish_update(id, flaw);
-        if new == old {
+        let new = self.publish_update(id, image);
+        // An owner who relies on an alias only moves that, whatever has become of the group.
+        if new == std::mem::replace(&mut self.groups[id].owners_source, new.clone()) {
             self.resolve_source(id);
             return Ok(());
         }
@@ -221,6 +246,10 @@ impl Fleet {
         });
         self.as_owner(operation, json!({ "Tags": tags.collect::<Value>() }))
     }
+}
+
+fn with(flaw: &Option<Flaw>) -> Image {
+    Image { flaw: flaw.clone(), ..Image::default() }
 }
 
 fn refusal(error: ApiError) -> String {

@@ -28,6 +28,7 @@ counts! {
     powered,
     outdated,
     originals,
+    flawed,
     serving,
     serving_units,
     /// DRAINING or terminating, and powered on.
@@ -52,4 +53,10 @@ pub(super) struct GroupTally {
     pub most_draining: u32,
     pub peak_instances: u32,
     pub peak_desired: u32,
+    /// Since when it would launch a flawed image, and for how long it would have before.
+    pub exposed_since: Option<Moment>,
+    pub exposed: u64,
+    /// When a task first reached an instance that will crash it, and how long the image lasted from then.
+    pub first_doomed: Option<Moment>,
+    pub time_to_detect: Option<u64>,
 }

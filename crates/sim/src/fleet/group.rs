@@ -51,6 +51,8 @@ pub(super) struct Group {
     pub sizes: Sizes,
     pub cluster: Option<ClusterId>,
     pub source: Source,
+    /// The one that the owner last gave it.
+    pub owners_source: Source,
     /// The source, resolved.
     pub origins: Vec<Origin>,
     pub publications: u32,
@@ -181,6 +183,7 @@ impl Fleet {
             powered: powered.into(),
             outdated: (powered && outdated).into(),
             originals: (powered && instance.original).into(),
+            flawed: (powered && instance.flaw.is_some()).into(),
             serving: serving.into(),
             serving_units: u32::from(serving) * weight,
             draining: (powered && (drained || stage.is_leaving())).into(),

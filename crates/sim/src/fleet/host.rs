@@ -240,7 +240,7 @@ impl Fleet {
             json!({ "name": "ecs.instance-type", "value": instance.machine.now().instance_type }),
             json!({ "name": "ecs.ami-id", "value": instance.origin.image }),
         ];
-        if instance.group.is_some_and(|group| self.groups[group].spec.trunking) {
+        if instance.trunked {
             attributes
                 .push(json!({ "name": "ecs.awsvpc-trunk-id", "value": instance.id.replace("i-", "trunk-") }));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Fleet, GroupId, InstanceId, Kind, TemplateId, arn};
-use crate::scenario::{Flaw, Launch};
+use crate::scenario::{Flaw, Launch, Period};
 
 pub(super) const ALIAS_PREFIX: &str = "resolve:ssm:";
 pub(super) const USUAL_TYPE: &str = "m5.large";
@@ -13,18 +13,36 @@ const WEIGHTED_TYPES: [&str; 4] = ["m5.large", "m5.xlarge", "m5.2xlarge", "m5.4x
 
 #[derive(Default)]
 pub(super) struct Sources {
-    pub images: BTreeMap<String, Option<Flaw>>,
+    /// By id.
+    pub images: BTreeMap<String, Image>,
     /// SSM parameters, each holding an image.
     pub parameters: BTreeMap<String, String>,
     /// Launch configurations that still exist, each with its image.
     pub configurations: BTreeMap<String, String>,
     pub templates: Vec<Template>,
+    /// What a group's instances are like, by the image that it launches them from.
+    pub hardware: BTreeMap<(GroupId, String), Hardware>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Image {
+    /// The scenario's name for it.
+    pub name: Option<String>,
+    pub flaw: Option<Flaw>,
+    /// How long the tasks that it crashes run first.
+    pub after: Option<Period>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Hardware {
+    pub cpu: u32,
+    pub memory: u32,
+    pub trunking: bool,
 }
 
 pub(super) struct Template {
     pub id: String,
     pub name: String,
-    pub instance_type: String,
     /// From version 1 on. Each holds an image or an alias for one.
     pub versions: Vec<Version>,
     pub default: usize,
@@ -32,6 +50,7 @@ pub(super) struct Template {
 
 pub(super) struct Version {
     pub image: String,
+    pub instance_type: String,
     pub description: Option<String>,
     pub client_token: Option<String>,
 }
@@ -81,6 +100,10 @@ impl Sources {
         image.strip_prefix(ALIAS_PREFIX).and_then(|name| self.parameters.get(name)).map_or(image, |id| id)
     }
 
+    pub fn flaw(&self, origin: &Origin) -> Option<&Flaw> {
+        self.images.get(&origin.image)?.flaw.as_ref()
+    }
+
     pub fn template(&self, id: Option<&str>, name: Option<&str>) -> Option<TemplateId> {
         let named = |template: &Template| id.map_or(name == Some(&template.name), |id| id == template.id);
         self.templates.iter().position(named).map(TemplateId)
@@ -113,7 +136,7 @@ impl Sources {
         Origin {
             template: Some((reference.template, number)),
             image: self.resolve_image(&template.versions[number - 1].image).to_owned(),
-            instance_type: template.instance_type.clone(),
+            instance_type: template.versions[number - 1].instance_type.clone(),
             ..Origin::default()
         }
     }
@@ -154,10 +177,14 @@ impl Sources {
 impl Fleet {
     /// Makes a new image and puts it where the group's way of launching expects it. Returns the source
     /// that the group must have to launch it, which for an alias is the one that it has.
-    pub(super) fn publish(&mut self, id: GroupId, flaw: Option<Flaw>) -> Source {
-        let image = self.random.id("ami");
-        self.sources.images.insert(image.clone(), flaw);
+    pub(super) fn publish(&mut self, id: GroupId, new: Image) -> Source {
+        let named = self.sources.images.iter().find(|(_, it)| it.name.is_some() && it.name == new.name);
+        let image = named.map(|(id, _)| id.clone()).unwrap_or_else(|| self.random.id("ami"));
+        self.sources.images.insert(image.clone(), new);
         let group = &mut self.groups[id];
+        let hardware =
+            Hardware { cpu: group.spec.cpu, memory: group.spec.memory, trunking: group.spec.trunking };
+        self.sources.hardware.insert((id, image.clone()), hardware);
         group.publications += 1;
         let (name, launch, weights) =
             (group.spec.name.clone(), group.spec.launch, group.spec.weights.clone());
@@ -203,13 +230,14 @@ impl Fleet {
             self.sources.templates.push(Template {
                 id: self.random.id("lt"),
                 name: name.to_owned(),
-                instance_type: self.groups[group].instance_type().to_owned(),
                 versions: Vec::new(),
                 default: 1,
             });
             TemplateId(self.sources.templates.len() - 1)
         });
-        let number = self.add_version(template, Version { image, description: None, client_token: None });
+        let instance_type = self.groups[group].instance_type().to_owned();
+        let number = self
+            .add_version(template, Version { image, instance_type, description: None, client_token: None });
         Reference { template, version: number.to_string() }
     }
 
@@ -251,7 +279,9 @@ impl Fleet {
         }
         let (name, alias) = (self.groups[group].spec.name.clone(), format!("{ALIAS_PREFIX}{parameter}"));
         let existing = self.sources.template(None, Some(&name)).and_then(|template| {
-            let index = self.sources.templates[template].versions.iter().position(|v| v.image == alias)?;
+            let suits =
+                |it: &Version| it.image == alias && it.instance_type == self.groups[group].instance_type();
+            let index = self.sources.templates[template].versions.iter().position(suits)?;
             Some(Reference { template, version: (index + 1).to_string() })
         });
         Source::Template(existing.unwrap_or_else(|| self.publish_version(group, &name, alias)))
@@ -265,6 +295,8 @@ impl Fleet {
         if origins.iter().any(|origin| group.is_outdated(origin)) {
             self.note(Some(id), None, Kind::LaunchChanged);
         }
+        let is_flawed = origins.iter().any(|origin| self.sources.flaw(origin).is_some());
+        self.groups[id].tally.observe_source(is_flawed, self.now);
         self.groups[id].origins = origins;
         let members: Vec<InstanceId> = self.groups[id].members.iter().copied().collect();
         members.into_iter().for_each(|member| self.recount(member));

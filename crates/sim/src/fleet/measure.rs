@@ -8,6 +8,7 @@ use super::counts::{Counts, GroupTally};
 use super::group::{Group, Life, Sizes};
 use super::hooks::Ending;
 use super::instance::{BootStep, Instance, Registration};
+use super::scheduler::Service;
 use super::stage::Stage;
 use super::{Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
 use crate::scenario::HookResult;
@@ -23,6 +24,8 @@ pub(super) struct Tally {
     pub stops: Vec<(String, String)>,
     pub tasks_finished: u32,
     pub finite_tasks: u32,
+    /// When an image that crashes tasks only after a while has had the time to do so repeatedly.
+    pub late_crashes_show_by: Moment,
     pub nodes_down: u32,
     pub most_nodes_down: u32,
     released: u32,
@@ -58,6 +61,15 @@ impl GroupTally {
         tally
     }
 
+    pub fn observe_source(&mut self, is_flawed: bool, now: Moment) {
+        if is_flawed {
+            self.exposed_since.get_or_insert(now);
+        } else if let Some(since) = self.exposed_since.take() {
+            self.exposed += now.since(since);
+            self.time_to_detect = self.time_to_detect.or(self.first_doomed.map(|at| now.since(at)));
+        }
+    }
+
     pub fn observe(&mut self, counts: Counts, sizes: Sizes) {
         self.lowest_serving = self.lowest_serving.min(counts.serving);
         self.lowest_serving_units = self.lowest_serving_units.min(counts.serving_units);
@@ -69,7 +81,7 @@ impl GroupTally {
 
 impl Fleet {
     /// Whether nothing that the scenario set going is still to come: no hook, no finite task, no
-    /// replacement by someone else, no starting instance short of its maximum lifetime.
+    /// replacement by someone else, no starting instance short of its maximum lifetime, no outage.
     pub fn is_quiet(&self) -> bool {
         let is_busy = |group: &Group| {
             let will_expire =
@@ -77,7 +89,12 @@ impl Fleet {
             group.life == Life::Live && (group.replacement.is_some() || will_expire)
                 || group.counts.hooked > 0
         };
-        self.tally.finite_tasks == 0 && !self.groups.iter().any(is_busy)
+        let is_troubled =
+            |service: &Service| service.outage_ends > self.now || service.rolling_back_to.is_some();
+        self.tally.finite_tasks == 0
+            && self.tally.late_crashes_show_by <= self.now
+            && !self.groups.iter().any(is_busy)
+            && !self.services.iter().any(is_troubled)
     }
 
     /// Takes in a drain's figures so far: at its end, and when a task ends an empty spell.
@@ -113,10 +130,14 @@ impl Fleet {
 
     pub fn result(&self) -> Map<String, Value> {
         let groups: Map<_, _> =
-            self.groups.iter().map(|group| (group.spec.name.clone(), summary(group))).collect();
+            self.groups.iter().map(|group| (group.spec.name.clone(), summary(group, self.now))).collect();
         let services = self.services.iter().map(|service| {
-            let figures =
-                json!({ "lowest_healthy": service.lowest_healthy, "healthy": service.healthy, "moves": service.moves });
+            let figures = json!({
+                "lowest_healthy": service.lowest_healthy,
+                "healthy": service.healthy,
+                "moves": service.moves,
+                "lost_task_seconds": seconds(service.lost_until(self.now)),
+            });
             (service.spec.name.clone(), figures)
         });
         let nodes = self.instances.iter().filter(|instance| instance.node.is_some()).map(|node| {
@@ -201,12 +222,13 @@ impl Fleet {
             zone: zone_name(instance.zone),
             phase,
             outdated: instance.counted.outdated > 0,
+            flawed: instance.flaw.is_some(),
             tasks,
         }
     }
 }
 
-fn summary(group: &Group) -> Value {
+fn summary(group: &Group, now: Moment) -> Value {
     let Group { sizes, counts, tally, .. } = group;
     let replaced = tally.first_update.zip(tally.last_outdated_off).filter(|_| counts.outdated == 0);
     json!({
@@ -219,6 +241,10 @@ fn summary(group: &Group) -> Value {
         "outdated": counts.outdated,
         "draining": counts.waiting,
         "originals": counts.originals,
+        "flawed": counts.flawed,
+        "launches_flawed": tally.exposed_since.is_some(),
+        "exposed_seconds": seconds(tally.exposed + tally.exposed_since.map_or(0, |since| now.since(since))),
+        "detected_in_seconds": tally.time_to_detect.map(seconds),
         "warm": counts.warm,
         "warm_outdated": counts.warm_outdated,
         "zones": group.zones(),

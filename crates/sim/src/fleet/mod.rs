@@ -9,6 +9,8 @@ mod apply;
 mod calls;
 mod catalogue;
 mod counts;
+mod deployment;
+mod fate;
 mod group;
 mod history;
 mod hooks;
@@ -97,6 +99,7 @@ enum Due {
     HookTimeout { instance: InstanceId, token: String },
     HookAnswer { instance: InstanceId, token: String },
     Schedule(ServiceId),
+    BreakCircuit(ServiceId, DefinitionId),
     TendHost(HostId),
     Reconnect(HostId),
     Task(TaskId, task::Step),
@@ -182,6 +185,7 @@ impl Fleet {
             Due::HookTimeout { instance, token } => self.time_out(instance, &token),
             Due::HookAnswer { instance, token } => self.complete(instance, &token, hooks::Ending::CONTINUED),
             Due::Schedule(service) => self.schedule(service),
+            Due::BreakCircuit(service, revision) => self.break_circuit(service, revision),
             Due::TendHost(host) => self.tend(host),
             Due::Reconnect(host) => self.reconnect(host),
             Due::Task(task, step) => self.step_task(task, step),
@@ -230,6 +234,10 @@ impl Default for Random {
 impl Random {
     fn id(&mut self, prefix: &str) -> String {
         format!("{prefix}-0{:016x}", self.0.u64(..))
+    }
+
+    fn deployment(&mut self) -> String {
+        format!("ecs-svc/{:019}", self.0.u64(..u64::MAX / 2))
     }
 
     fn hex(&mut self) -> String {

@@ -71,6 +71,9 @@ pub enum Kind {
     Started,
     Retyped { to: String },
     Alarm { name: String, firing: bool },
+    Outage { service: String },
+    Deployed { service: String },
+    CircuitBroken { service: String },
 }
 
 impl fmt::Display for Kind {
@@ -103,6 +106,9 @@ impl fmt::Display for Kind {
             Self::PoweredOff { tasks_killed } => write!(f, "powers off and kills {tasks_killed} tasks"),
             Self::Started => f.write_str("is started"),
             Self::Retyped { to } => write!(f, "is now of type {to}"),
+            Self::Outage { service } => write!(f, "service {service} has an outage"),
+            Self::Deployed { service } => write!(f, "service {service} gets a new revision"),
+            Self::CircuitBroken { service } => write!(f, "service {service} returns to its old revision"),
             Self::Alarm { name, firing: true } => write!(f, "alarm {name} fires"),
             Self::Alarm { name, firing: false } => write!(f, "alarm {name} is not firing"),
         }
@@ -149,6 +155,7 @@ pub struct InstanceView {
     pub zone: String,
     pub phase: Phase,
     pub outdated: bool,
+    pub flawed: bool,
     /// Live tasks, by service or family.
     pub tasks: BTreeMap<String, u32>,
 }

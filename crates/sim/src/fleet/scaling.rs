@@ -7,7 +7,7 @@ use serde_json::json;
 use super::catalogue::InstanceType;
 use super::group::{Activity, Life, MAX_ZONES};
 use super::instance::Registration;
-use super::launch::Origin;
+use super::launch::{Hardware, Origin};
 use super::room::Room;
 use super::stage::Stage;
 use super::{Due, Fleet, GroupId, InstanceId, Kind, zone_name};
@@ -107,7 +107,7 @@ impl Fleet {
     pub(super) fn launch_machine(&mut self, id: GroupId, zone: usize) -> Option<InstanceId> {
         let group = &self.groups[id];
         let origin = group.origins[group.ever_launched % group.origins.len()].clone();
-        if self.sources.images.get(&origin.image) != Some(&Some(Flaw::NoCapacity)) {
+        if self.sources.flaw(&origin) != Some(&Flaw::NoCapacity) {
             return Some(self.add_member(id, origin, zone));
         }
         let failure = format!(
@@ -134,7 +134,11 @@ impl Fleet {
             tags.insert("aws:ec2launchtemplate:id".to_owned(), self.sources.templates[template].id.clone());
             tags.insert("aws:ec2launchtemplate:version".to_owned(), version.to_string());
         }
-        let interfaces = InstanceType::or_usual(&origin.instance_type).awsvpc_tasks(group.spec.trunking);
+        let usual =
+            Hardware { cpu: group.spec.cpu, memory: group.spec.memory, trunking: group.spec.trunking };
+        let Hardware { cpu, memory, trunking } =
+            self.sources.hardware.get(&(group_id, origin.image.clone())).copied().unwrap_or(usual);
+        let interfaces = InstanceType::or_usual(&origin.instance_type).awsvpc_tasks(trunking);
         let name = format!("{}/{}", group.spec.name, group.ever_launched);
         let id = self.add_instance(name, origin, zone, tags);
         let (group, instance) = (&mut self.groups[group_id], &mut self.instances[id]);
@@ -142,8 +146,7 @@ impl Fleet {
         instance.group = Some(group_id);
         instance.cluster = group.cluster;
         instance.boot_time = group.spec.boot;
-        instance.room =
-            Room { cpu: group.spec.cpu, memory: group.spec.memory, gpu: group.spec.gpu, interfaces };
+        (instance.room, instance.trunked) = (Room { cpu, memory, gpu: group.spec.gpu, interfaces }, trunking);
         id
     }
 

@@ -3,20 +3,29 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
+use jiff::Timestamp;
+
+use super::group::MAX_ZONES;
+use super::history::History;
 use super::host::HostStatus;
-use super::task::{Reason, Status, Step, TaskState};
+use super::task::{Reason, Status, TaskState};
 use super::{CORDON, ClusterId, DefinitionId, Due, ECS_REACTION, Fleet, HostId, ServiceId, TaskId};
-use crate::scenario::{self, Flaw, Placement};
+use crate::scenario::{self, Placement};
+use crate::time::Moment;
 
 pub(super) struct Service {
     pub spec: scenario::Service,
     pub arn: String,
     pub deployment: String,
+    pub deployed: Timestamp,
     pub cluster: ClusterId,
     pub definition: DefinitionId,
+    /// The revision that the circuit breaker will return to.
+    pub rolling_back_to: Option<DefinitionId>,
+    pub outage_ends: Moment,
     /// Tasks whose desired status is RUNNING.
     pub wanted: BTreeSet<TaskId>,
-    /// The wanted tasks that are on a DRAINING host.
+    /// The wanted tasks that are on a DRAINING host, or of another revision.
     pub leaving: BTreeSet<TaskId>,
     pub live: u32,
     pub running: u32,
@@ -26,6 +35,9 @@ pub(super) struct Service {
     pub unplaced: u32,
     pub scheduling_due: bool,
     pub lowest_healthy: u32,
+    pub healthy_before: History<u32>,
+    /// Healthy tasks short of the count, times milliseconds, up to a moment.
+    pub lost: (u64, Moment),
     pub moves: u32,
 }
 
@@ -42,7 +54,13 @@ impl Service {
         self.pending += 1;
     }
 
-    pub fn recount(&mut self, task: TaskId, old: &TaskState, new: &TaskState) {
+    pub fn lost_until(&self, now: Moment) -> u64 {
+        let (short, (lost, until)) = (self.spec.count.unwrap_or(0).saturating_sub(self.healthy), self.lost);
+        lost + u64::from(short) * now.since(until)
+    }
+
+    pub fn recount(&mut self, task: TaskId, old: &TaskState, new: &TaskState, now: Moment) {
+        self.lost = (self.lost_until(now), now);
         let follow = |count: &mut u32, test: fn(&TaskState) -> bool| {
             *count = *count + u32::from(test(new)) - u32::from(test(old));
         };
@@ -51,6 +69,9 @@ impl Service {
         follow(&mut self.pending, |state| state.is_wanted() && state.status == Status::Pending);
         follow(&mut self.healthy, |state| state.healthy);
         self.lowest_healthy = self.lowest_healthy.min(self.healthy);
+        if old.healthy != new.healthy {
+            *self.healthy_before.change(now) = self.healthy;
+        }
         if !new.is_wanted() {
             self.wanted.remove(&task);
             self.leaving.remove(&task);
@@ -80,9 +101,10 @@ impl Fleet {
         starved.into_iter().for_each(|service| self.wake_service(service));
     }
 
-    pub(super) fn set_leaving(&mut self, id: TaskId, is_leaving: bool) {
+    pub(super) fn set_leaving(&mut self, id: TaskId, is_draining: bool) {
         let task = &self.tasks[id];
         let Some(service) = task.service.filter(|_| task.state.now().is_wanted()) else { return };
+        let is_leaving = is_draining || task.definition != self.services[service].definition;
         let leaving = &mut self.services[service].leaving;
         if is_leaving {
             leaving.insert(id)
@@ -102,7 +124,8 @@ impl Fleet {
         for task in service.leaving.clone() {
             let is_held = self.aws.protection_holds_drain && self.tasks[task].protected_until > self.now;
             if !is_held && self.can_spare(id, task, floor) {
-                self.stop_task(task, Reason::Drained);
+                let is_drained = self.hosts[self.tasks[task].host].state.now().status == HostStatus::Draining;
+                self.stop_task(task, if is_drained { Reason::Drained } else { Reason::Superseded });
             }
         }
         self.stop_surplus(id, count, floor);
@@ -139,6 +162,9 @@ impl Fleet {
         if wanted == 0 {
             return 0;
         }
+        if self.services[id].spec.placement == Placement::Zone {
+            return (0..wanted).take_while(|_| self.place_by_zone(id)).count() as u32;
+        }
         let open = &self.clusters[self.services[id].cluster].open_hosts;
         let mut best: BinaryHeap<_> = open.iter().filter_map(|host| self.rank(id, *host)).collect();
         for placed in 0..wanted {
@@ -149,12 +175,27 @@ impl Fleet {
         wanted
     }
 
+    /// ECS's default: the zone with the fewest of the service's tasks, and any host there.
+    fn place_by_zone(&mut self, id: ServiceId) -> bool {
+        let (service, mut tasks) = (&self.services[id], [0; MAX_ZONES]);
+        let zone = |host: &HostId| self.instances[self.hosts[*host].instance].zone;
+        service
+            .wanted
+            .difference(&service.leaving)
+            .for_each(|task| tasks[zone(&self.tasks[*task].host)] += 1);
+        let mut hosts = Vec::from_iter(self.clusters[service.cluster].open_hosts.iter().copied());
+        hosts.retain(|host| self.accepts(*host, id));
+        let fewest = hosts.iter().map(|host| tasks[zone(host)]).min();
+        hosts.retain(|host| Some(tasks[zone(host)]) == fewest);
+        self.random.0.choice(hosts).map(|host| self.start_task(id, host)).is_some()
+    }
+
     /// How well a host suits the service's next task, if the task fits there at all.
     fn rank(&self, service: ServiceId, id: HostId) -> Option<Reverse<(u32, u32, HostId)>> {
         let host = &self.hosts[id];
         self.accepts(id, service).then(|| match self.services[service].spec.placement {
-            Placement::Spread => Reverse((self.tasks_of(service, id), host.live.len() as u32, id)),
             Placement::Binpack => Reverse((host.state.now().free.memory, 0, id)),
+            _ => Reverse((self.tasks_of(service, id), host.live.len() as u32, id)),
         })
     }
 
@@ -177,19 +218,7 @@ impl Fleet {
 
     fn start_task(&mut self, id: ServiceId, host: HostId) {
         let task = self.add_task(host, self.services[id].definition, Some(id));
-        let spec = &self.services[id].spec;
-        let flaw = &self.instances[self.hosts[host].instance].flaw;
-        let will_crash = matches!(flaw, Some(Flaw::Crashes(name)) if *name == spec.name);
-        let start = self.random.draw(spec.start);
-        // A daemon has no health check, so RUNNING is all that ECS can say of it.
-        let usual = if spec.daemon { start } else { start / 4 };
-        let pending = spec.pending.map_or(usual, |pending| self.random.draw(pending));
-        self.tasks[task].will_crash = will_crash;
-        self.after(pending, Due::Task(task, Step::Run));
-        self.after(
-            start.max(pending),
-            Due::Task(task, if will_crash { Step::Crash } else { Step::PassHealthCheck }),
-        );
+        self.plan_life(id, task);
     }
 
     pub(super) fn start_daemons(&mut self, host: HostId) {

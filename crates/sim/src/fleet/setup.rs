@@ -10,10 +10,11 @@ use super::catalogue::InstanceType;
 use super::counts::Counts;
 use super::counts::GroupTally;
 use super::group::{Group, Life, MAX_ZONES, Sizes, Tag};
+use super::history::History;
 use super::hooks::{Hook, MANAGED_DRAINING_HOOK};
 use super::host::Cluster;
 use super::instance::{BootStep, Power, Registration};
-use super::launch::{Origin, Source};
+use super::launch::{Image, Origin, Source};
 use super::room::Room;
 use super::scheduler::Service;
 use super::stage::Stage;
@@ -92,6 +93,7 @@ impl Fleet {
             sizes: Sizes { min: spec.min.unwrap_or(desired), desired, max: spec.max.unwrap_or(desired) },
             cluster: spec.cluster.as_ref().map(|name| self.cluster_for(name)),
             source: Source::Configuration(String::new()),
+            owners_source: Source::Configuration(String::new()),
             origins: Vec::new(),
             publications: 0,
             tags: tags_of(spec),
@@ -153,7 +155,8 @@ impl Fleet {
     }
 
     fn publish_quietly(&mut self, id: GroupId) -> Vec<Origin> {
-        let source = self.publish(id, None);
+        let source = self.publish(id, Image::default());
+        self.groups[id].owners_source = source.clone();
         if let Source::Configuration(old) = std::mem::replace(&mut self.groups[id].source, source) {
             self.sources.configurations.remove(&old);
         }
@@ -238,7 +241,7 @@ impl Fleet {
         self.instances[*self.instances_by_name.get(name)?].host
     }
 
-    fn add_definition(&mut self, definition: Definition) -> DefinitionId {
+    pub(super) fn add_definition(&mut self, definition: Definition) -> DefinitionId {
         let revision = 1 + self.definitions.iter().filter(|other| other.family == definition.family).count();
         let arn = arn("ecs", format_args!("task-definition/{}:{revision}", definition.family));
         self.definitions.push(Definition { arn, ..definition });
@@ -252,7 +255,8 @@ impl Fleet {
             arn: String::new(),
             needs: Room { cpu: spec.cpu, memory: spec.memory, gpu: spec.gpu, interfaces: spec.awsvpc.into() },
             port: spec.host_port,
-            has_health_check: !spec.daemon,
+            has_health_check: spec.health_check && !spec.daemon,
+            is_broken: false,
             deregistration: spec.deregistration,
             stop: spec.stop,
         });
@@ -261,7 +265,10 @@ impl Fleet {
         self.services.push(Service {
             spec: spec.clone(),
             arn: arn("ecs", format_args!("service/{}/{}", spec.cluster, spec.name)),
-            deployment: format!("ecs-svc/{:019}", self.random.0.u64(..u64::MAX / 2)),
+            deployment: self.random.deployment(),
+            deployed: long_ago(0),
+            rolling_back_to: None,
+            outage_ends: Moment(0),
             cluster,
             definition,
             wanted: BTreeSet::new(),
@@ -273,6 +280,8 @@ impl Fleet {
             unplaced: 0,
             scheduling_due: false,
             lowest_healthy: 0,
+            healthy_before: History::new(self.now, 0),
+            lost: (0, self.now),
             moves: 0,
         });
     }
@@ -284,6 +293,9 @@ impl Fleet {
         }
         let task = self.add_task(host, definition, Some(id));
         self.settle_task(task);
+        if let Some(lives) = self.services[id].spec.dies_after.map(|period| self.random.draw(period)) {
+            self.doom(task, lives);
+        }
         if let Some(lasts) = self.services[id].spec.protected.map(|period| self.random.draw(period)) {
             self.tasks[task].protected_until = Moment(lasts);
             self.after(lasts, Due::Schedule(id));
@@ -301,6 +313,7 @@ impl Fleet {
             needs: Room { cpu: spec.cpu, memory: spec.memory, gpu: spec.gpu, interfaces: spec.awsvpc.into() },
             port: None,
             has_health_check: false,
+            is_broken: false,
             deregistration: Period::default(),
             stop: spec.stop,
         });

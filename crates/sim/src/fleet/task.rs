@@ -9,12 +9,15 @@ use super::{DefinitionId, Due, Fleet, HostId, ServiceId, TaskId, arn, without_nu
 use crate::scenario::Period;
 use crate::time::{HOUR, Moment};
 
+#[derive(Clone)]
 pub(super) struct Definition {
     pub family: String,
     pub arn: String,
     pub needs: Room,
     pub port: Option<u16>,
     pub has_health_check: bool,
+    /// Its tasks exit at once, on any host.
+    pub is_broken: bool,
     pub deregistration: Period,
     pub stop: Period,
 }
@@ -44,6 +47,7 @@ impl Status {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Reason {
     Drained,
+    Superseded,
     Surplus,
     Requested(String),
     Exited,
@@ -55,6 +59,7 @@ impl Reason {
     fn code_and_text(&self) -> (&'static str, &str) {
         match self {
             Self::Drained => ("ServiceSchedulerInitiated", "Container instance is in DRAINING state"),
+            Self::Superseded => ("ServiceSchedulerInitiated", "Scaling activity initiated by (deployment)"),
             Self::Surplus => ("ServiceSchedulerInitiated", "Scaling activity initiated by the service"),
             Self::Requested(text) => ("UserInitiated", text),
             Self::Exited | Self::Crashed => {
@@ -183,7 +188,7 @@ impl Fleet {
         host.running = host.running + counted(state, Status::Running) - counted(&old, Status::Running);
         host.pending = host.pending + counted(state, Status::Pending) - counted(&old, Status::Pending);
         if let Some(service) = task.service {
-            self.services[service].recount(id, &old, state);
+            self.services[service].recount(id, &old, state, self.now);
             self.wake_service(service);
         }
         if !self.tasks[id].will_crash {
@@ -308,6 +313,16 @@ impl Fleet {
         let (host, definition) = (&self.hosts[task.host], &self.definitions[task.definition]);
         let service = task.service.map(|service| &self.services[service]);
         let reason = state.stopping.as_ref().map(|(_, reason)| reason.code_and_text());
+        let exit_code = state.stopped.and(state.stopping.as_ref()).and_then(|(_, reason)| match reason {
+            Reason::HostLost => None,
+            reason => Some(u8::from(*reason == Reason::Crashed)),
+        });
+        let bindings = service.and_then(|service| service.target_group_arn());
+        let container = without_nulls(json!({
+            "name": definition.family,
+            "exitCode": exit_code,
+            "networkBindings": bindings.map(|_| json!([{ "containerPort": 8080, "hostPort": task.host_port() }])),
+        }));
         without_nulls(json!({
             "taskArn": task.arn,
             "clusterArn": self.clusters[host.cluster].arn,
@@ -325,9 +340,7 @@ impl Fleet {
             "lastStatus": state.status.name(),
             "desiredStatus": if state.is_wanted() { "RUNNING" } else { "STOPPED" },
             "healthStatus": if state.healthy && definition.has_health_check { "HEALTHY" } else { "UNKNOWN" },
-            "containers": service.and_then(|service| service.target_group_arn()).map(|_| {
-                json!([{ "networkBindings": [{ "containerPort": 8080, "hostPort": task.host_port() }] }])
-            }),
+            "containers": [container],
             "createdAt": time(task.created),
             "startedAt": state.started.map(time),
             "stoppingAt": state.stopping.as_ref().map(|(at, _)| time(*at)),

@@ -62,18 +62,29 @@ impl Cloud {
     /// Auto Scaling acts later on the caller's word, so it first checks that the caller could.
     fn check_delegation(&mut self, role: &str, input: &Value) -> Result<(), String> {
         if let Some(passed) = input["RoleARN"].as_str() {
-            let mut context = account_context();
-            context.insert("iam:passedtoservice".to_owned(), vec!["autoscaling.amazonaws.com".to_owned()]);
-            self.check(role, "iam:PassRole", passed, &context)?;
+            self.check_passing(role, passed, "autoscaling.amazonaws.com")?;
         }
         let mixed = &input["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"];
         for template in [&input["LaunchTemplate"], mixed].into_iter().filter(|template| template.is_object())
         {
             let id = template["LaunchTemplateId"].as_str().unwrap_or("*");
             let arn = format!("arn:aws:ec2:{REGION}:{ACCOUNT}:launch-template/{id}");
-            self.authorize_plain(role, "ec2:RunInstances", &arn)?;
+            let mut context = account_context();
+            context.insert("ec2:launchtemplate".to_owned(), vec![arn.clone()]);
+            for resource in [&arn, &format!("arn:aws:ec2:{REGION}:{ACCOUNT}:instance/*")] {
+                self.check(role, "ec2:RunInstances", resource, &context)?;
+            }
+            // A group's instances have a role of the group's name.
+            let group = input["AutoScalingGroupName"].as_str().unwrap_or_default();
+            self.check_passing(role, &format!("arn:aws:iam::{ACCOUNT}:role/{group}"), "ec2.amazonaws.com")?;
         }
         Ok(())
+    }
+
+    fn check_passing(&mut self, role: &str, passed: &str, to: &str) -> Result<(), String> {
+        let mut context = account_context();
+        context.insert("iam:passedtoservice".to_owned(), vec![to.to_owned()]);
+        self.check(role, "iam:PassRole", passed, &context)
     }
 
     fn check(&mut self, role: &str, action: &str, arn: &str, context: &Context) -> Result<(), String> {

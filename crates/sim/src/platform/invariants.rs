@@ -59,11 +59,18 @@ impl Cloud {
     pub(super) fn tell_checker(&mut self, event: &Event) {
         match event {
             Event::Alert(text) => self.checker.hear_alert(&self.fleet, text),
-            Event::Execution { group, .. } => {
+            Event::Execution { group, failure, .. } => {
                 let successes = self.rollouts().iter().filter(|it| it["outcome"] == "succeeded").count();
-                if successes > std::mem::replace(&mut self.successes, successes) {
-                    self.checker.hear_success(&self.fleet, group);
-                }
+                let outcome = match failure.as_ref().map(|failure| failure.name.as_str()) {
+                    _ if successes > std::mem::replace(&mut self.successes, successes) => "succeeded",
+                    Some("RolloutFailed") => "failed",
+                    Some("RolledBack") => "rolled-back",
+                    Some("RolloutAborted") => "aborted",
+                    _ => return,
+                };
+                let may_use_templates = self.recorded.denied.is_empty()
+                    && self.stack.outputs.get("TemplateRollback").is_some_and(|it| it == "true");
+                self.checker.hear_outcome(&self.fleet, group, outcome, may_use_templates);
             }
             _ => {}
         }

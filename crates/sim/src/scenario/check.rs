@@ -84,8 +84,21 @@ impl Scenario {
         names.check_tasks(instances)?;
         names.check_scripts()?;
         each("event", &self.events, |place, event| names.check_action(place, &event.action))?;
+        self.check_named_images()?;
         self.check_faults()?;
         self.check_expectations()
+    }
+
+    fn check_named_images(&self) -> Checked {
+        let mut images = BTreeMap::new();
+        each("event", &self.events, |place, event| {
+            let Action::UpdateLaunch { image: Some(name), flaw, after, .. } = &event.action else {
+                return Ok(());
+            };
+            let own = (flaw.clone(), *after);
+            let agrees = *images.entry(name.clone()).or_insert_with(|| own.clone()) == own;
+            place.require(agrees, "image", format!("an earlier event gives image `{name}` another flaw"))
+        })
     }
 
     fn check_faults(&self) -> Checked {
@@ -152,6 +165,11 @@ fn check_group(place: &Place, group: &Group) -> Checked {
     })
 }
 
+fn check_type(place: &Place, key: &str, name: &str) -> Checked {
+    let cause = format!("the simulator has no instance type `{name}`; try one such as t3.micro or m5.large");
+    place.require(InstanceType::named(name).is_some(), key, cause)
+}
+
 fn check_service(place: &Place, service: &Service) -> Checked {
     match (service.daemon, service.count) {
         (true, Some(_)) => place.require(false, "count", "a daemon has no count")?,
@@ -215,10 +233,7 @@ impl Names<'_> {
             for (key, name) in
                 lists.into_iter().flat_map(|(key, names)| names.iter().map(move |name| (key, name)))
             {
-                let cause = format!(
-                    "the simulator has no instance type `{name}`; try one such as t3.micro or m5.large"
-                );
-                place.require(InstanceType::named(name).is_some(), key, cause)?;
+                check_type(place, key, name)?;
             }
             Ok(())
         })
@@ -284,7 +299,18 @@ impl Names<'_> {
     fn check_action(&self, place: &Place, action: &Action) -> Checked {
         let is_size = |size: &Option<u32>| size.is_none_or(|size| size <= MAX_INSTANCES);
         match action {
-            Action::UpdateLaunch { group, flaw, .. } => self.check_image(place, group, flaw, None),
+            Action::UpdateLaunch { group, flaw, after, instance_type, .. } => {
+                let crashes = matches!(flaw, Some(Flaw::Crashes(_)));
+                place.require(crashes || after.is_none(), "after", "after needs the flaw crashes:SERVICE")?;
+                instance_type.iter().try_for_each(|name| check_type(place, "type", name))?;
+                self.check_image(place, group, flaw, None)
+            }
+            Action::CrashService { service, .. } => self.service(place, "service", service),
+            Action::DeployService { service, .. } => {
+                self.service(place, "service", service)?;
+                let is_daemon = self.scenario.services.iter().any(|it| it.name == *service && it.daemon);
+                place.require(!is_daemon, "service", "the deployment of a daemon is not simulated")
+            }
             Action::InstanceRefresh { group, flaw, batch, .. } => {
                 self.check_image(place, group, flaw, *batch)
             }

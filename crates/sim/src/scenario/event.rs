@@ -25,6 +25,24 @@ pub enum Action {
         flaw: Option<Flaw>,
         /// Another way to launch, from now on.
         launch: Option<Launch>,
+        /// How long the tasks that the flaw crashes run first.
+        after: Option<Period>,
+        /// Events that give the same name publish the same image.
+        image: Option<String>,
+        cpu: Option<u32>,
+        memory: Option<u32>,
+        #[serde(rename = "type")]
+        instance_type: Option<String>,
+        trunking: Option<bool>,
+    },
+    CrashService {
+        service: String,
+        #[serde(rename = "for")]
+        lasts: Period,
+    },
+    DeployService {
+        service: String,
+        fails_for: Option<Period>,
     },
     Resize {
         group: String,
@@ -127,6 +145,15 @@ pub enum Action {
     Run {
         command: String,
     },
+}
+
+impl Action {
+    /// An `update-launch` that changes only the image.
+    pub fn new_image(group: &str, flaw: Option<Flaw>, after: Option<Period>) -> Self {
+        let (launch, image, cpu, memory, instance_type, trunking) = Default::default();
+        let group = group.to_owned();
+        Self::UpdateLaunch { group, flaw, after, launch, image, cpu, memory, instance_type, trunking }
+    }
 }
 
 /// A file holds an action's settings beside `do`, not inside it.

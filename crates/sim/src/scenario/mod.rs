@@ -72,6 +72,9 @@ pub struct Scenario {
     pub faults: Faults,
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: Aws,
+    /// Parameters of changeover's template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stack: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub expect: BTreeMap<String, Value>,
 }
@@ -99,6 +102,11 @@ pub struct Service {
     pub host_port: Option<u16>,
     #[serde(default = "period::<20>")]
     pub start: Period,
+    /// Whether a replica has a container health check.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub health_check: bool,
+    /// How long each task lives, on any host.
+    pub dies_after: Option<Period>,
     /// The part of `start` that is spent in PENDING.
     pub pending: Option<Period>,
     #[serde(default)]
@@ -134,6 +142,7 @@ pub enum Placement {
     #[default]
     Spread,
     Binpack,
+    Zone,
 }
 
 /// A standalone task.
@@ -252,6 +261,10 @@ impl Default for Aws {
 
 fn first_seed() -> u64 {
     1
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn unready() -> Vec<String> {

@@ -1,23 +1,31 @@
 //! Reads a template's resources into a [`Stack`].
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::resolve::{Identity, Resource, Template, substitute};
-use super::{Function, Machine, Role, Stack, StackError, Table, items, text, triggers};
+use super::{Function, Machine, Role, Stack, StackError, Table, items, parameters, text, triggers};
 use crate::platform::states::Definition;
 
 impl Stack {
-    /// `files` holds the name and text of each state machine that a `DefinitionUri` ends in.
-    pub fn load(template: &str, files: &[(&str, &str)]) -> Result<Self, StackError> {
+    /// `files` holds the name and text of each state machine that a `DefinitionUri` ends in. `given`
+    /// holds the parameters that do not keep their defaults.
+    pub fn load(
+        template: &str,
+        files: &[(&str, &str)],
+        given: &BTreeMap<String, Value>,
+    ) -> Result<Self, StackError> {
         let at = |place: &str| {
             let place = place.to_owned();
             move |cause| StackError { place, cause }
         };
-        let template = Template::parse(template).map_err(at("YAML"))?;
+        let mut template = Template::parse(template).map_err(at("YAML"))?;
+        template.parameters =
+            parameters::values(&template.body["Parameters"], given).map_err(at("[stack]"))?;
         let mut resources = Vec::new();
-        for (id, entry) in template.0["Resources"].as_object().into_iter().flatten() {
+        for (id, entry) in template.body["Resources"].as_object().into_iter().flatten() {
             resources.extend(Resource::read(&template, id, entry).map_err(at(id))?);
         }
         let mut stack = Self::default();
@@ -30,7 +38,7 @@ impl Stack {
                 return Err(at(&rule.arn)(format!("the target {} is not modelled", rule.target)));
             }
         }
-        for (name, output) in template.0["Outputs"].as_object().into_iter().flatten() {
+        for (name, output) in template.body["Outputs"].as_object().into_iter().flatten() {
             if template.includes(output).map_err(at(name))? {
                 let value = template.resolve(&output["Value"]).map_err(at(name))?;
                 stack.outputs.insert(name.clone(), text(&value));
@@ -100,7 +108,7 @@ impl Resource {
             return Ok(None);
         }
         let kind = text(&entry["Type"]);
-        let globals = &template.0["Globals"][kind.trim_start_matches("AWS::Serverless::")];
+        let globals = &template.body["Globals"][kind.trim_start_matches("AWS::Serverless::")];
         let mut properties = template.resolve(globals)?;
         merge(&mut properties, template.resolve(&entry["Properties"])?);
         Ok(Some(Self { id: id.to_owned(), kind, identity: template.identity(id, 0)?, properties }))

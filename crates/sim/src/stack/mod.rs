@@ -1,6 +1,7 @@
 //! What a SAM template deploys, as far as it bears on behaviour.
 
 mod load;
+mod parameters;
 mod pattern;
 mod policy;
 mod resolve;
@@ -26,7 +27,7 @@ pub struct StackError {
     cause: String,
 }
 
-/// A deployed template, with every optional part switched on. The default is an empty one.
+/// A deployed template. The default is an empty one.
 #[derive(Debug, Clone, Default)]
 pub struct Stack {
     pub functions: Vec<Function>,

@@ -1,12 +1,17 @@
 //! CloudFormation's parameters, conditions and intrinsic functions.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 use serde_norway::Value as Yaml;
 
 use super::{STACK_NAME, items, text};
-use crate::api::{ACCOUNT, REGION, VPC};
+use crate::api::{ACCOUNT, REGION};
 
-pub struct Template(pub Value);
+pub struct Template {
+    pub body: Value,
+    pub parameters: BTreeMap<String, Value>,
+}
 
 /// Deeper than any honest chain of references; reaching it means that they form a circle.
 const MOST_LEVELS: usize = 64;
@@ -23,7 +28,7 @@ impl Template {
     pub fn parse(yaml: &str) -> Result<Self, String> {
         let mut yaml: Yaml = serde_norway::from_str(yaml).map_err(|error| error.to_string())?;
         yaml.apply_merge().map_err(|error| error.to_string())?;
-        long_form(yaml).map(Self)
+        long_form(yaml).map(|body| Self { body, parameters: BTreeMap::new() })
     }
 
     /// Whether a resource or an output exists under its `Condition`.
@@ -92,7 +97,7 @@ impl Template {
                 item.ok_or_else(|| format!("{list} has no item {index}"))?.clone()
             }
             ("Fn::FindInMap", [map, key, field]) => {
-                self.0["Mappings"][text(map)][text(key)][text(field)].clone()
+                self.body["Mappings"][text(map)][text(key)][text(field)].clone()
             }
             ("Fn::Equals", [left, right]) => (text(left) == text(right)).into(),
             ("Fn::Not", [flag]) => (flag != true).into(),
@@ -105,7 +110,7 @@ impl Template {
 
     fn condition(&self, name: &str, depth: usize) -> Result<bool, String> {
         let condition =
-            self.0["Conditions"].get(name).ok_or_else(|| format!("no condition is named {name}"))?;
+            self.body["Conditions"].get(name).ok_or_else(|| format!("no condition is named {name}"))?;
         Ok(self.evaluate(condition, depth + 1)? == Some(Value::Bool(true)))
     }
 
@@ -123,8 +128,8 @@ impl Template {
         if !pseudo.is_empty() {
             return Ok(pseudo.into());
         }
-        if let Some(parameter) = self.0["Parameters"].get(name) {
-            return Ok(switched_on(name, parameter));
+        if let Some(value) = self.parameters.get(name) {
+            return Ok(value.clone());
         }
         let (id, attribute) = name.split_once('.').unwrap_or((name, ""));
         let identity = self.identity(id, depth)?;
@@ -136,7 +141,7 @@ impl Template {
     }
 
     pub fn identity(&self, id: &str, depth: usize) -> Result<Identity, String> {
-        let resource = self.0["Resources"].get(id).ok_or_else(|| format!("nothing is named {id}"))?;
+        let resource = self.body["Resources"].get(id).ok_or_else(|| format!("nothing is named {id}"))?;
         let kind = text(&resource["Type"]);
         let (service, prefix, name_key) = match kind.rsplit("::").next().unwrap_or_default() {
             "Function" => ("lambda", "function:", "FunctionName"),
@@ -165,19 +170,6 @@ pub struct Identity {
     pub name: String,
     pub arn: String,
     ref_is_arn: bool,
-}
-
-/// A parameter's value with its optional part on: a switch is set, and a blank is filled in.
-fn switched_on(name: &str, parameter: &Value) -> Value {
-    let allowed = items(&parameter["AllowedValues"]).iter().map(text);
-    let switch = allowed.into_iter().find(|value| ["true", "yes", "on"].contains(&&*value.to_lowercase()));
-    let value = switch.unwrap_or_else(|| text(&parameter["Default"]));
-    let value = match value.is_empty() {
-        true if name.ends_with("Vpc") => VPC.to_owned(),
-        true => format!("simulated-{name}"),
-        false => value,
-    };
-    if text(&parameter["Type"]).contains("List") { value.split(',').collect() } else { value.into() }
 }
 
 /// Replaces each `${Name}`. `${!Name}` stands for those characters without the `!`.

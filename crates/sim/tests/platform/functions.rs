@@ -13,8 +13,9 @@ fn a_template_gives_its_functions_their_environment() {
 #[test]
 fn a_template_with_a_dangling_reference_or_state_is_refused() {
     let (template, machine) = (include_str!("template.yaml"), include_str!("machine.asl.json"));
-    let error =
-        |template: &str, machine: &str| Stack::load(template, &[("machine.asl.json", machine)]).unwrap_err();
+    let error = |template: &str, machine: &str| {
+        Stack::load(template, &[("machine.asl.json", machine)], &Default::default()).unwrap_err()
+    };
     assert!(error(&template.replace("Table.Arn", "Tabel.Arn"), machine).to_string().contains("Tabel"));
     assert!(error(template, &machine.replace(r#": "Which""#, r#": "What""#)).to_string().contains("What"));
 }

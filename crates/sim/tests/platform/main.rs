@@ -72,8 +72,12 @@ impl<F: AsyncFn(Aws, Value) -> Reply + Clone + 'static> Code for Worker<F> {
 }
 
 fn stack() -> Stack {
-    Stack::load(include_str!("template.yaml"), &[("machine.asl.json", include_str!("machine.asl.json"))])
-        .unwrap()
+    Stack::load(
+        include_str!("template.yaml"),
+        &[("machine.asl.json", include_str!("machine.asl.json"))],
+        &Default::default(),
+    )
+    .unwrap()
 }
 
 fn run_with(

@@ -199,6 +199,20 @@ impl Fleet {
         Ok(listing("InstanceRefreshes", described, "NextToken", token))
     }
 
+    /// A capacity provider scales its group through a policy too.
+    pub(super) fn describe_policies(&self, input: &Input) -> Reply {
+        let group = &self.groups[self.required_group(input)?];
+        let policy = json!({
+            "AutoScalingGroupName": group.spec.name,
+            "PolicyName": "scaling",
+            "PolicyType": "TargetTrackingScaling",
+            "Enabled": true,
+        });
+        let policies = (group.spec.capacity_provider || group.policy_wants.is_some()).then_some(policy);
+        let (page, token) = Paging::records(50, 100).page(input, policies.into_iter().enumerate())?;
+        Ok(listing("ScalingPolicies", page.into_iter(), "NextToken", token))
+    }
+
     pub(super) fn describe_warm_pool(&self, input: &Input) -> Reply {
         let id = self.required_group(input)?;
         let warmed =

@@ -99,6 +99,7 @@ impl Fleet {
             (AutoScaling, "DescribeAutoScalingInstances") => self.describe_members(input),
             (AutoScaling, "DescribeScalingActivities") => self.describe_activities(input),
             (AutoScaling, "DescribeInstanceRefreshes") => self.describe_refreshes(input),
+            (AutoScaling, "DescribePolicies") => self.describe_policies(input),
             (AutoScaling, "DescribeWarmPool") => self.describe_warm_pool(input),
             (AutoScaling, "DescribeLaunchConfigurations") => self.describe_configurations(input),
             (AutoScaling, "DescribeLifecycleHooks") => self.describe_hooks(input),

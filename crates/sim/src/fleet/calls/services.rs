@@ -6,7 +6,6 @@ use super::containers::batch;
 use super::{MISSING, Paging, Reply, epoch_seconds, last_part, listing, one_to};
 use crate::api::{ApiError, Input};
 use crate::fleet::scheduler::Service;
-use crate::fleet::setup::long_ago;
 use crate::fleet::{CORDON, ClusterId, Fleet, ServiceId};
 use crate::scenario::Placement;
 use crate::time::SECOND;
@@ -54,6 +53,7 @@ impl Fleet {
         ];
         let placement = match spec.placement {
             _ if spec.daemon => json!([]),
+            Placement::Zone => json!([]),
             Placement::Spread => json!([{ "type": "spread", "field": "instanceId" }]),
             Placement::Binpack => json!([{ "type": "binpack", "field": "memory" }]),
         };
@@ -61,6 +61,21 @@ impl Fleet {
             json!({ "targetGroupArn": target_group, "containerName": spec.name, "containerPort": 8080 })
         });
         let (minimum, maximum) = if spec.daemon { (0, 100) } else { (spec.min_healthy, spec.max_percent) };
+        let mut revisions = service.leaving.iter().map(|task| self.tasks[*task].definition);
+        let earlier = revisions.find(|revision| *revision != service.definition).or(service.rolling_back_to);
+        let primary = json!({
+            "id": service.deployment,
+            "status": "PRIMARY",
+            "rolloutState": if earlier.is_some() { "IN_PROGRESS" } else { "COMPLETED" },
+            "taskDefinition": definition,
+            "desiredCount": desired,
+            "runningCount": service.running,
+            "pendingCount": service.pending,
+            "createdAt": epoch_seconds(service.deployed),
+        });
+        let earlier =
+            earlier.map(|it| json!({ "status": "ACTIVE", "taskDefinition": self.definitions[it].arn }));
+        let deployments: Value = [primary].into_iter().chain(earlier).collect();
         json!({
             "serviceArn": service.arn,
             "serviceName": spec.name,
@@ -74,16 +89,7 @@ impl Fleet {
             "taskDefinition": definition,
             "deploymentController": { "type": "ECS" },
             "deploymentConfiguration": { "minimumHealthyPercent": minimum, "maximumPercent": maximum },
-            "deployments": [{
-                "id": service.deployment,
-                "status": "PRIMARY",
-                "rolloutState": "COMPLETED",
-                "taskDefinition": definition,
-                "desiredCount": desired,
-                "runningCount": service.running,
-                "pendingCount": service.pending,
-                "createdAt": epoch_seconds(long_ago(0)),
-            }],
+            "deployments": deployments,
             "placementConstraints": constraints.into_iter().flatten().collect::<Value>(),
             "placementStrategy": placement,
             "loadBalancers": balancer.into_iter().collect::<Value>(),

@@ -64,7 +64,7 @@ impl Fleet {
             "versionNumber": number,
             "versionDescription": version.description,
             "defaultVersion": number == template.default,
-            "launchTemplateData": { "imageId": image, "instanceType": template.instance_type },
+            "launchTemplateData": { "imageId": image, "instanceType": version.instance_type },
         }))
     }
 
@@ -86,9 +86,11 @@ impl Fleet {
         let source = input
             .str("SourceVersion")
             .ok_or_else(|| ApiError::not_modelled("a version with no SourceVersion"))?;
-        let inherited = template.versions[number(template, source)? - 1].image.as_str();
-        let image =
-            input.child("LaunchTemplateData").and_then(|data| data.str("ImageId")).unwrap_or(inherited);
+        let inherited = &template.versions[number(template, source)? - 1];
+        let image = input
+            .child("LaunchTemplateData")
+            .and_then(|data| data.str("ImageId"))
+            .unwrap_or(&inherited.image);
         if !self.sources.images.contains_key(self.sources.resolve_image(image)) {
             return Err(ApiError::new(
                 "InvalidAMIID.NotFound",
@@ -97,6 +99,7 @@ impl Fleet {
         }
         let version = Version {
             image: image.to_owned(),
+            instance_type: inherited.instance_type.clone(),
             description: input.str("VersionDescription").map(str::to_owned),
             client_token: input.str("ClientToken").map(str::to_owned),
         };

@@ -37,7 +37,7 @@ impl InvariantChecker {
     }
 
     /// A rollout that says it is done has left no outdated instance that it was free to replace.
-    pub fn hear_success(&mut self, fleet: &Fleet, name: &str) {
+    pub(super) fn hear_success(&mut self, fleet: &Fleet, name: &str) {
         let Some(id) = fleet.group_named(name) else { return };
         let has_moved_on =
             self.groups[id.0].launch_changed.is_some_and(|at| self.is_news(at + MINUTE, fleet.now));

@@ -5,6 +5,7 @@
 
 mod budgets;
 mod ending;
+mod outcome;
 mod release;
 mod restored;
 mod settings;
@@ -14,6 +15,7 @@ mod touched;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::budgets::Setback;
+use self::outcome::{Attempt, is_worth_returning_to};
 use self::restored::TemporaryChanges;
 use self::settings::Settings;
 use self::sizes::Baseline;
@@ -45,6 +47,7 @@ enum Promise {
     P7,
     P8,
     P9,
+    P10,
     Convergence,
 }
 
@@ -75,6 +78,11 @@ struct GroupNotes {
     rolled: Moment,
     crowded: Option<Moment>,
     alerted: Option<Moment>,
+    attempt: Option<Attempt>,
+    /// What it launched at the start, or at its last success, is good and still exists.
+    has_way_back: bool,
+    /// How many images its owner has published since its last rollout ended.
+    images: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -101,11 +109,12 @@ struct GroupBefore {
     suspended: BTreeSet<Process>,
     protected: Vec<InstanceId>,
     is_restoring: bool,
+    is_rolling: bool,
 }
 
 impl InvariantChecker {
     pub fn new(fleet: &Fleet) -> Self {
-        let groups = fleet.groups.iter().map(|group| GroupNotes {
+        let groups = fleet.groups.iter().enumerate().map(|(index, group)| GroupNotes {
             settings: Settings::new(group),
             baseline: Baseline::new(group.sizes),
             temporary: TemporaryChanges::default(),
@@ -115,6 +124,9 @@ impl InvariantChecker {
             rolled: Moment(0),
             crowded: None,
             alerted: None,
+            attempt: None,
+            has_way_back: is_worth_returning_to(fleet, GroupId(index)),
+            images: 0,
         });
         Self { groups: groups.collect(), ..Self::default() }
     }
@@ -130,6 +142,9 @@ impl InvariantChecker {
                 if let Some(id) = fleet.group_named(group) {
                     self.groups[id.0].baseline.hear_write([*min, *desired, *max], now);
                 }
+            }
+            Action::UpdateLaunch { group, .. } => {
+                fleet.group_named(group).into_iter().for_each(|id| self.groups[id.0].images += 1);
             }
             Action::Run { command } => {
                 let words = command.split([' ', '=', ',']).filter(|word| !word.is_empty());
@@ -227,7 +242,16 @@ impl InvariantChecker {
                 executions.iter().any(|it| it.group == group.spec.name && it.state == "Restore");
             let (source, suspended) = (group.source.clone(), group.suspended.clone());
             let protected = fleet.members_where(*id, |instance| instance.protected);
-            GroupBefore { id: *id, sizes: group.sizes, source, suspended, protected, is_restoring }
+            let is_rolling = executions.iter().any(|it| it.group == group.spec.name);
+            GroupBefore {
+                id: *id,
+                sizes: group.sizes,
+                source,
+                suspended,
+                protected,
+                is_restoring,
+                is_rolling,
+            }
         });
         // A change of size can terminate any member.
         let members = touched.groups.iter().flat_map(|id| fleet.members(*id));
@@ -242,6 +266,9 @@ impl InvariantChecker {
         for group in &before.group {
             self.check_budgets(fleet, group, &before.counted);
             self.note_temporary_changes(fleet, call, group, &before.touched, &before.counted);
+            if group.is_rolling {
+                self.note_attempt(fleet, group.id, &before.counted);
+            }
             self.groups[group.id.0].counts = fleet.groups[group.id].counts;
         }
     }

@@ -33,8 +33,7 @@ impl InvariantChecker {
         let name = &group.spec.name;
         let notes = &self.groups[before.id.0];
         let is_change_news = notes.baseline.changed().is_some_and(|at| self.is_news(at, fleet.now));
-        let may_roll_back =
-            notes.settings.has_been("on-failure", "rollback") || self.was_ordered("rollback", name);
+        let may_roll_back = notes.settings.may_roll_back() || self.was_ordered("rollback", name);
         let mut undone = Vec::new();
         if group.source != before.source && !may_roll_back {
             undone.push("had its launch source changed, with no rollback asked for".to_owned());

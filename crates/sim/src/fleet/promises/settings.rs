@@ -81,6 +81,10 @@ impl Settings {
         self.values(name).any(|value| squash(value) == squash(wanted))
     }
 
+    pub fn may_roll_back(&self) -> bool {
+        self.versions.iter().any(|it| it.get("on-failure").is_none_or(|value| squash(value) == "rollback"))
+    }
+
     pub fn has_checks(&self) -> bool {
         ["check-tcp", "check-http", "check-document", "check-function", "check-signal"]
             .iter()
