@@ -17,9 +17,9 @@ Parameters:
     Description: An address to subscribe to the alert topic.
   AllowTemplateRollback:
     Type: String
-    Default: "false"
+    Default: "true"
     AllowedValues: ["false", "true"]
-    Description: Grants the rights that Auto Scaling asks of whoever points a group at a launch template.
+    Description: Lets the repoint function roll a group back to a launch template. Without it, a failed rollout halts.
   Alarms:
     Type: String
     Default: "true"
@@ -35,6 +35,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(/[A-Za-z0-9_./-]+)?"
     Description: The start of the names of SSM parameters that hold image ids, such as /images/, which changeover may read directly.
+  InstanceRoleArns:
+    Type: CommaDelimitedList
+    Default: "*"
+    AllowedPattern: '\*|arn:[a-z-]+:iam::[0-9]{12}:role/[\w+=.@/*?-]+'
+    Description: The roles that your launch templates give their instances. A rollback may pass only these to EC2.
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -117,6 +122,18 @@ Resources:
         - { AttributeName: kind, KeyType: HASH }
         - { AttributeName: name, KeyType: RANGE }
       TimeToLiveSpecification: { AttributeName: expires, Enabled: true }
+
+  # What the repoint function has seen each group use. No other role may write it.
+  SourceTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: kind, AttributeType: S }
+        - { AttributeName: name, AttributeType: S }
+      KeySchema:
+        - { AttributeName: kind, KeyType: HASH }
+        - { AttributeName: name, KeyType: RANGE }
 
   HookTopic:
     Type: AWS::SNS::Topic
@@ -229,7 +246,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [autoscaling:DescribeWarmPool, ec2:DescribeLaunchTemplateVersions]
+            Action: [autoscaling:DescribeLaunchConfigurations, autoscaling:DescribeWarmPool, ec2:DescribeLaunchTemplateVersions]
             Resource: "*"
           # EC2 resolves an image's alias with the caller's rights. The role cannot read these itself.
           - Effect: Allow
@@ -248,7 +265,7 @@ Resources:
   StartPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Start a rollout's execution.
+      Description: Start a rollout's execution, and call the repoint function.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -257,6 +274,9 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-retype
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt RepointFunction.Arn
 
   WatchPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -365,6 +385,7 @@ Resources:
     Properties:
       Description: Starts a rollout when a group's launch source changes.
       Handler: trigger
+      Environment: { Variables: { CHANGEOVER_REPOINT_FUNCTION: !Ref RepointFunction } }
       Policies: [!Ref RecordPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
       EventInvokeConfig:
         DestinationConfig:
@@ -418,6 +439,7 @@ Resources:
     Properties:
       Description: Installs hooks, sends heartbeats and makes up for lost events.
       Handler: sweeper
+      Environment: { Variables: { CHANGEOVER_REPOINT_FUNCTION: !Ref RepointFunction } }
       Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
       # The next sweep is the retry.
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
@@ -435,6 +457,7 @@ Resources:
     Properties:
       Description: Runs the state machines' tasks.
       Handler: batch-step
+      Environment: { Variables: { CHANGEOVER_REPOINT_FUNCTION: !Ref RepointFunction } }
       Policies:
         - !Ref RecordPolicy
         - !Ref DrainPolicy
@@ -444,7 +467,7 @@ Resources:
             - Effect: Allow
               Action:
                 - autoscaling:DescribeInstanceRefreshes
-                - autoscaling:DescribeLaunchConfigurations
+                - autoscaling:DescribePolicies
                 - autoscaling:DescribeScalingActivities
                 - cloudformation:DescribeStackResource
                 - cloudwatch:DescribeAlarms
@@ -497,11 +520,49 @@ Resources:
               Action: events:PutEvents
               Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
               Condition: { StringEquals: { "events:source": changeover } }
+
+  # The only role that may point a group at a launch template. Auto Scaling asks it for what RunInstances needs.
+  RepointFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: StartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: handlers }
+    Properties:
+      Description: Points a group at a launch source that it has seen the group use.
+      Handler: repoint
+      Timeout: 20
+      Environment: { Variables: { CHANGEOVER_SOURCE_TABLE: !Ref SourceTable } }
+      Policies:
+        - !Ref TargetPolicy
+        - Statement:
+            - Effect: Allow
+              Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
+              Resource: "*"
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: [!GetAtt Table.Arn, !GetAtt SourceTable.Arn]
+            - Effect: Allow
+              Action: dynamodb:PutItem
+              Resource: !GetAtt SourceTable.Arn
+            - Effect: Allow
+              Action: autoscaling:UpdateAutoScalingGroup
+              Resource: "*"
+              Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
             - !If
               - HasTemplateRollback
               - Effect: Allow
                 Action: [ec2:CreateLaunchTemplateVersion, ec2:RunInstances]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
+              - !Ref AWS::NoValue
+            - !If
+              - HasTemplateRollback
+              - Effect: Allow
+                Action: ec2:RunInstances
                 Resource: "*"
+                Condition:
+                  ArnLike:
+                    ec2:LaunchTemplate: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
               - !Ref AWS::NoValue
             - !If
               - HasTemplateRollback
@@ -514,7 +575,7 @@ Resources:
               - HasTemplateRollback
               - Effect: Allow
                 Action: iam:PassRole
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/*
+                Resource: !Ref InstanceRoleArns
                 Condition: { StringEquals: { "iam:PassedToService": !Sub "ec2.${AWS::URLSuffix}" } }
               - !Ref AWS::NoValue
 

@@ -29,6 +29,7 @@ pub fn handler(name: &str) -> Option<Handler> {
         "batch-step" => tasks::batch_step,
         "trigger" => trigger,
         "sweeper" => sweep,
+        "repoint" => repoint,
         "custom-resource" => resources::custom_resource,
         "removal" => resources::removal,
         "start-check" => resources::start_check,
@@ -83,6 +84,12 @@ fn sweep(engine: &Engine, _payload: Value) -> Handling<'_> {
     Box::pin(async move {
         changeover_engine::sweep::sweep(engine).await?;
         Ok(json!("swept"))
+    })
+}
+
+fn repoint(engine: &Engine, payload: Value) -> Handling<'_> {
+    Box::pin(async move {
+        Ok(json!(changeover_engine::repoint::serve(engine, &serde_json::from_value(payload)?).await?))
     })
 }
 

@@ -1,12 +1,10 @@
-//! One observation of an ECS cluster: its hosts, services and tasks.
+//! One observation of an ECS cluster: its hosts, its services, and the tasks that have been read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use crate::{Balancer, BalancerHealth, InstanceId, InstanceType, TargetHealth, Targets};
+use crate::{Balancer, BalancerHealth, InstanceId, InstanceType, TargetHealth, Targets, Task, TaskDetails};
 
 /// The attribute that marks a host as about to be replaced.
 pub const CORDON: &str = "changeover.cordoned";
@@ -27,6 +25,8 @@ pub struct Host {
     pub arn: String,
     pub instance: InstanceId,
     pub instance_type: Option<String>,
+    pub image: Option<String>,
+    pub registered_at: Option<Timestamp>,
     pub status: HostStatus,
     pub connected: bool,
     /// ECS's counters. They leave out tasks that are shutting down, so they never prove emptiness.
@@ -37,6 +37,8 @@ pub struct Host {
     pub room: Room,
     /// With a trunk interface, network interfaces are not what limits its tasks.
     pub trunked: bool,
+    /// How many tasks in awsvpc mode it can run in all, where that has been read.
+    pub interfaces: Option<u32>,
     pub cordoned: bool,
 }
 
@@ -96,6 +98,8 @@ pub struct Service {
     pub distinct_instance: bool,
     pub binpacks: bool,
     pub balancers: Vec<Balancer>,
+    /// When the deployment began that is under way.
+    pub deploying_since: Option<Timestamp>,
 
     // These three are read only to see whether its tasks fit elsewhere.
     pub needs: Needs,
@@ -109,74 +113,22 @@ impl Service {
     /// Whether ECS may either start an extra task or stop one first. It rounds the maximum down and
     /// the minimum up.
     pub fn can_move(&self) -> bool {
-        let desired = u64::from(self.desired);
-        desired == 0
-            || desired * u64::from(self.max_percent) / 100 > desired
-            || (desired * u64::from(self.min_healthy_percent)).div_ceil(100) < desired
+        let desired = self.desired as usize;
+        desired == 0 || self.most_tasks() > desired || self.fewest_healthy() < desired
+    }
+
+    pub fn most_tasks(&self) -> usize {
+        self.desired as usize * self.max_percent as usize / 100
+    }
+
+    pub fn fewest_healthy(&self) -> usize {
+        (self.desired as usize * self.min_healthy_percent as usize).div_ceil(100)
     }
 
     /// Whether it has all its tasks without counting `left_behind` of them.
     pub fn is_whole_without(&self, left_behind: usize) -> bool {
         self.running as usize >= self.desired as usize + left_behind
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    Starting,
-    Running,
-    ShuttingDown,
-    /// Its containers have exited, and ECS is tidying up.
-    Deprovisioning,
-    Stopped,
-    /// Listed, but ECS has not described it.
-    #[default]
-    Unknown,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Task {
-    pub arn: String,
-    pub host: String,
-    pub family: String,
-    pub group: String,
-    pub stage: Stage,
-    /// Its desired status is STOPPED. It may still be serving.
-    pub asked_to_stop: bool,
-}
-
-impl Task {
-    pub fn service(&self) -> Option<&str> {
-        self.group.strip_prefix("service:")
-    }
-}
-
-impl fmt::Display for Task {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id: String = self.arn.rsplit('/').next().unwrap_or(&self.arn).chars().take(8).collect();
-        match self.service() {
-            Some(service) => write!(f, "task {id} of service {service}"),
-            None if self.stage == Stage::Unknown => write!(f, "task {id}"),
-            None => write!(f, "standalone task {id} of family {}", self.family),
-        }
-    }
-}
-
-/// A task, with what is not stored of it.
-#[derive(Clone, Debug, Default)]
-pub struct TaskDetails {
-    pub task: Task,
-    pub definition: String,
-    /// None where it has no health check, or that has not answered yet.
-    pub healthy: Option<bool>,
-    pub addresses: Vec<String>,
-    pub host_ports: Vec<i32>,
-    /// Its own sizes, which a run's overrides may have changed.
-    pub cpu: Option<u32>,
-    pub memory: Option<u32>,
-    pub created: Option<Timestamp>,
-    pub started: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -193,10 +145,22 @@ pub struct Cluster {
     pub tasks: BTreeMap<InstanceId, Vec<Task>>,
     /// The daemon services that old instances run, and new ones therefore must.
     pub daemons: BTreeSet<String>,
-    /// For each service that awaits proof: its tasks on new instances.
-    pub new_tasks: BTreeMap<String, Vec<(InstanceId, TaskDetails)>>,
-    /// The definitions of those tasks, by ARN.
+    /// For each service whose tasks have been read: those that are meant to run, and where.
+    pub service_tasks: BTreeMap<String, Vec<(InstanceId, TaskDetails)>>,
+    /// Those of them whose definitions and load balancers have been read too.
+    pub health_read: BTreeSet<String>,
+    /// By ARN.
     pub definitions: BTreeMap<String, TaskDefinition>,
+    /// The services whose needs have been read.
+    pub needs_read: BTreeSet<String>,
+    /// Once read: the services' tasks that have stopped lately. ECS shows them for an hour at least.
+    pub stopped: Option<Vec<TaskDetails>>,
+    /// How many stopped tasks were listed to find those.
+    pub stopped_listed: usize,
+    /// The services whose running tasks have been read, and the hosts of their stopped ones.
+    pub lives_read: BTreeSet<String>,
+    /// Those of the hosts that have left the cluster.
+    pub departed: Vec<Host>,
     /// Another group that has just started drains here, which may not be visible yet.
     pub turn_of: Option<String>,
 }
@@ -210,7 +174,13 @@ impl Cluster {
 
     /// Whether a replica's task is running, passes its own health check if it has one, and is healthy
     /// in each of its service's balancers. Whatever could not be read counts against it.
-    pub fn is_healthy(&self, instance: &InstanceId, details: &TaskDetails, health: &BalancerHealth) -> bool {
+    pub fn is_healthy(
+        &self,
+        instance: &InstanceId,
+        details: &TaskDetails,
+        health: &BalancerHealth,
+        now: Timestamp,
+    ) -> bool {
         let TaskDetails { task, definition, healthy, addresses, host_ports, .. } = details;
         let Some(service) = task.service().and_then(|name| self.services.get(name)) else { return false };
         let unchecked = self.definitions.get(definition).is_some_and(|it| !it.has_health_check);
@@ -223,13 +193,23 @@ impl Cluster {
             by_address.chain(by_port).any(TargetHealth::is_healthy)
         };
         !service.daemon
-            && task.stage == Stage::Running
-            && !task.asked_to_stop
-            && healthy.unwrap_or(unchecked)
+            && details.is_running()
+            && healthy.unwrap_or(unchecked && (!service.balancers.is_empty() || details.has_lasted(now)))
             && service
                 .balancers
                 .iter()
                 .all(|it| health.get(it).is_some_and(|it| it.as_ref().is_ok_and(passes)))
+    }
+
+    pub fn tasks_of(&self, service: &str) -> &[(InstanceId, TaskDetails)] {
+        self.service_tasks.get(service).map_or(&[], Vec::as_slice)
+    }
+
+    /// The instance of each healthy task of a service whose health has been read.
+    pub fn healthy_on(&self, service: &str, health: &BalancerHealth, now: Timestamp) -> Vec<&InstanceId> {
+        let healthy =
+            self.tasks_of(service).iter().filter(|(id, task)| self.is_healthy(id, task, health, now));
+        healthy.map(|(id, _)| id).collect()
     }
 
     /// ECS does not report free network interfaces. They are the type's limit, less the host's own
@@ -237,7 +217,9 @@ impl Cluster {
     pub fn note_interfaces(&mut self, types: &BTreeMap<String, InstanceType>, used: &BTreeMap<String, u32>) {
         for host in self.hosts.values_mut().filter(|host| !host.trunked && host.room.interfaces.is_none()) {
             let limit = host.instance_type.as_ref().and_then(|name| types.get(name)?.most_interfaces);
-            host.room.interfaces = limit.map(|it| it.saturating_sub(1 + used.get(&host.arn).unwrap_or(&0)));
+            host.interfaces = limit.map(|limit| limit.saturating_sub(1));
+            host.room.interfaces =
+                host.interfaces.map(|it| it.saturating_sub(*used.get(&host.arn).unwrap_or(&0)));
         }
     }
 }

@@ -82,6 +82,12 @@ impl<'a> FreeCapacity<'a> {
         Ok(())
     }
 
+    /// Why not even one more task of a service could start.
+    pub fn obstacle_to(mut self, name: &'a str) -> Option<Obstacle> {
+        let short_of = self.place(name, self.cluster.services.get(name)?).err()?;
+        Some(Obstacle::NoRoom { service: name.into(), short_of })
+    }
+
     fn largest_first(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<(&'a str, &'a Service)> {
         let services = &self.cluster.services;
         let mut found: Vec<_> =

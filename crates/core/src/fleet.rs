@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
+use crate::deaths::FailedImage;
 use crate::drain::Drain;
 use crate::rollout::{Alarm, Check, ConflictingUpdate};
 use crate::{BalancerHealth, Cluster, Ec2Instances, Group, InstanceId, Target, TaskDetails};
@@ -22,11 +23,30 @@ pub struct Fleet {
     pub alarms: Vec<Alarm>,
     /// When the group's latest launch failed, if it did, and why.
     pub failed_launch: Option<(Timestamp, String)>,
-    /// Why a rollback could not work. Read only where one is wanted.
-    pub no_way_back: Option<String>,
+    pub way_back: WayBack,
+    /// What other groups of the cluster have found of the target's images.
+    pub failed_images: Vec<FailedImage>,
+    /// None until it has been read.
+    pub has_scaling_policy: Option<bool>,
     /// Why an instance of a set must not be retyped.
     pub retype_refusals: BTreeMap<InstanceId, String>,
     pub evidence: Evidence,
+}
+
+/// Whether the group could be pointed at its last good source.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum WayBack {
+    #[default]
+    Unread,
+    Open,
+    /// With the reason.
+    Closed(String),
+}
+
+impl WayBack {
+    pub fn why_closed(&self) -> Option<&String> {
+        if let WayBack::Closed(why) = self { Some(why) } else { None }
+    }
 }
 
 /// What was read for the gates, and for the health of tasks.

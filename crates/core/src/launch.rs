@@ -29,7 +29,8 @@ impl Default for Source {
 }
 
 /// A launch source as a group names it, with `$Latest`, `$Default` and image aliases unresolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reference {
     Configuration(String),
     Template { id: String, version: String, image: Option<String> },
@@ -108,13 +109,55 @@ impl Source {
     }
 }
 
+impl Reference {
+    /// The template's id, if this follows its latest version.
+    pub fn latest_of(&self) -> Option<&str> {
+        match self {
+            Reference::Template { id, version, .. } if version == "$Latest" => Some(id),
+            _ => None,
+        }
+    }
+}
+
+impl<S> Target<S> {
+    pub fn sources(&self) -> impl Iterator<Item = &S> {
+        std::iter::once(&self.base).chain(self.overrides.iter().flatten().map(|line| &line.source))
+    }
+
+    /// The same lines with other sources, which are given in the order of [`Target::sources`].
+    pub fn with_sources<T>(&self, sources: impl IntoIterator<Item = T>) -> Option<Target<T>> {
+        let mut sources = sources.into_iter();
+        let base = sources.next()?;
+        let line = |(line, source): (&Override<S>, T)| Override {
+            instance_type: line.instance_type.clone(),
+            weight: line.weight.clone(),
+            source,
+        };
+        Some(Target {
+            base,
+            overrides: self.overrides.as_ref().map(|it| it.iter().zip(sources).map(line).collect()),
+        })
+    }
+}
+
+impl Target<Reference> {
+    /// What moves this without a change to the group, given that it resolves to `resolved`.
+    pub fn alias(&self, resolved: &Target) -> Option<String> {
+        let version = self.sources().find_map(|reference| match reference {
+            Reference::Template { version, .. } if version.starts_with('$') => Some(version.clone()),
+            _ => None,
+        });
+        let is_aliased = |(named, source): (&Reference, &Source)| {
+            matches!(named, Reference::Template { image: None, .. }) && source.image().is_some()
+        };
+        let parameter = self.sources().zip(resolved.sources()).any(is_aliased);
+        parameter.then(|| "its image parameter".to_owned()).or(version)
+    }
+}
+
 impl Target {
     pub fn of(base: Source) -> Target {
         Target { base, overrides: None }
-    }
-
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        std::iter::once(&self.base).chain(self.overrides.iter().flatten().map(|line| &line.source))
     }
 
     /// The sources from which the group would launch an instance of this type.
@@ -139,7 +182,7 @@ impl Target {
         self.sources().find_map(|source| match source {
             Source::Types(_) => Some("a set goes back by being retyped to its old type"),
             Source::Template { .. } if !may_use_templates => {
-                Some("the changeover stack was deployed without AllowTemplateRollback=true")
+                Some("the changeover stack was deployed with AllowTemplateRollback=false")
             }
             _ => None,
         })

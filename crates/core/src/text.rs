@@ -41,3 +41,22 @@ pub fn sentence(text: impl Display) -> String {
 pub fn see_logs(log_group: &str, group: &str) -> String {
     format!("In Logs Insights, query log group {log_group} with: filter group = {group:?}")
 }
+
+/// The execution's page in the Step Functions console.
+pub fn console_link(execution: &str) -> String {
+    let part = |index: usize| execution.split(':').nth(index).unwrap_or_default();
+    let host = match part(1) {
+        "aws-cn" => "console.amazonaws.cn",
+        "aws-us-gov" => "console.amazonaws-us-gov.com",
+        _ => "console.aws.amazon.com",
+    };
+    format!("https://{host}/states/home?region={}#/v2/executions/details/{execution}", part(3))
+}
+
+/// What to say where a rollback would be refused.
+pub fn no_way_back(why: &str) -> String {
+    format!(
+        "It cannot be rolled back, because {}. Point it at a good source yourself.",
+        why.trim_end_matches('.')
+    )
+}

@@ -1,5 +1,8 @@
 //! Whether a change to a group starts a rollout.
 
+use std::ops::Not;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Mode, Policy};
@@ -19,6 +22,12 @@ pub struct LastSeen {
     pub cluster: Option<String>,
     /// The id of the latest rollout whose end is accounted for here.
     pub after: Option<String>,
+    /// The repoint function has seen the target, and has no alias to follow.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub noted: bool,
+    /// When people were last told that the group launches from a failed source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warned: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,13 +46,21 @@ impl LastSeen {
     pub fn first(group: &Group, target: &Target, last: Option<&Rollout>) -> LastSeen {
         let target = if group.is_set() { set::target(&[]) } else { target.clone() };
         let after = last.map(|rollout| rollout.id.clone());
-        LastSeen { arn: group.arn.clone(), target, rolling: group.is_set(), cluster: None, after }
+        LastSeen {
+            arn: group.arn.clone(),
+            target,
+            rolling: group.is_set(),
+            cluster: None,
+            after,
+            noted: false,
+            warned: None,
+        }
     }
 
     /// Brings the record up to date. `last` is the group's latest rollout, which has ended.
     pub fn update(&mut self, target: &Target, policy: &Policy, last: Option<&Rollout>) -> Option<Trigger> {
         if let Some(last) = last.filter(|last| self.after.as_ref() != Some(&last.id)) {
-            self.after = Some(last.id.clone());
+            (self.after, self.noted) = (Some(last.id.clone()), false);
             self.target = last.targets.current.clone().unwrap_or_else(|| self.target.clone());
             self.cluster = last.cluster.clone().or(self.cluster.take());
         }
@@ -52,6 +69,10 @@ impl LastSeen {
             return None;
         }
         let from = std::mem::replace(&mut self.target, target.clone());
+        self.noted &= from == *target;
+        // A group that was rolled back follows its alias again, whoever has moved that.
+        let followed = last.filter(|last| last.has_turned_back()).and_then(|last| last.targets.tried.last());
+        let by_aws = [&from].into_iter().chain(followed).any(|earlier| target.moved_only_by_aws(earlier));
         let was_rolling = std::mem::replace(&mut self.rolling, policy.mode == Some(Mode::Roll));
         let failed = |last: &Rollout| {
             last.outcome() != Some(Outcome::Succeeded) && last.targets.tried.contains(target)
@@ -60,7 +81,7 @@ impl LastSeen {
             None
         } else if !was_rolling {
             Some(Trigger::OptedIn)
-        } else if from == *target || (target.moved_only_by_aws(&from) && policy.window.is_none()) {
+        } else if from == *target || (by_aws && policy.window.is_none()) {
             None
         } else if last.is_some_and(failed) {
             Some(Trigger::FailedBefore)

@@ -20,6 +20,9 @@ pub enum Error {
     /// The request cannot be met as things stand. The text says why, and what to do.
     #[error("{0}")]
     Refused(String),
+    /// The repoint function's answer, which asking again will not change.
+    #[error("{0}")]
+    CannotRepoint(String),
 }
 
 impl Error {

@@ -8,9 +8,9 @@ use tracing::instrument;
 
 use crate::concurrent::all_of;
 use crate::records::Removal;
-use crate::rollout::{lock, wake};
+use crate::rollout::{aftermath, lock, wake};
 use crate::store::{Stored, until_no_conflict};
-use crate::{Engine, Result, hooks, members};
+use crate::{Engine, Result, hooks, members, repoint};
 
 /// Something about the group has changed, or its execution has ended.
 pub async fn changed(engine: &Engine, name: &str) -> Result<()> {
@@ -84,6 +84,7 @@ async fn roll_if_changed(
             LastSeen { cluster, ..LastSeen::first(group, &target, last) }
         }
     };
+    let mut new = None;
     // Each of these comes before the record that would keep it from being done again.
     if let Some(trigger) = seen.update(&target, policy, last) {
         match (trigger, members::count_outdated(aws, group, &target).await?) {
@@ -95,11 +96,30 @@ async fn roll_if_changed(
             _ if store.get::<Removal>(Removal::NAME).await?.is_some() => return Ok(()),
             (Trigger::Roll { from }, _) => {
                 let request = Request { by: "a change to the group".into(), ..Request::default() };
-                let mut new = Rollout::new(name, request, last, Some(from), fastrand::u16(..), engine.now());
-                new.set_cluster(seen.cluster.clone());
-                lock::start(engine, rollout, &new).await?;
+                new = Some(Rollout::new(name, request, last, Some(from), fastrand::u16(..), engine.now()));
             }
         }
     }
+    if let Some(mut new) = new {
+        new.set_cluster(seen.cluster.clone());
+        lock::start(engine, rollout, &new).await?;
+    } else if let Some(last) = last {
+        aftermath::watch_launches(engine, group, last, &mut seen).await?;
+    }
+    if !seen.noted && !group.is_set() {
+        seen.noted = show_to_repoint_function(engine, name).await;
+    }
     if stored.value.as_ref() == Some(&seen) { Ok(()) } else { store.save(&mut stored, &seen).await }
+}
+
+/// Returns whether it need not look again. A rollout does not wait for it.
+async fn show_to_repoint_function(engine: &Engine, name: &str) -> bool {
+    let (is_done, trouble) = match repoint::call(engine, name).await {
+        Ok(reply) => (!reply.awaits_alias, reply.refused),
+        Err(error) => (false, Some(error.to_string())),
+    };
+    trouble
+        .iter()
+        .for_each(|error| tracing::warn!(error, "the repoint function could not look after the group"));
+    is_done
 }

@@ -16,11 +16,14 @@ pub mod members;
 mod placement;
 pub mod records;
 mod removal;
+pub mod repoint;
 pub mod rollout;
 mod stack;
 pub mod status;
 pub mod store;
 pub mod sweep;
+mod tasks;
+mod way_back;
 
 use std::sync::Arc;
 

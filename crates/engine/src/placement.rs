@@ -10,8 +10,9 @@ use crate::{Result, each};
 
 /// Adds to each of the cluster's services what its tasks need, and where they may go.
 pub async fn read(aws: &Aws, cluster: &mut Cluster) -> Result<()> {
-    let replicas = cluster.services.iter_mut().filter(|(_, service)| !service.daemon);
-    each(replicas.map(|(name, service)| read_service(aws, &cluster.name, name, service))).await?;
+    let unread = cluster.services.iter_mut().filter(|(name, _)| !cluster.needs_read.contains(*name));
+    each(unread.map(|(name, service)| read_service(aws, &cluster.name, name, service))).await?;
+    cluster.needs_read.extend(cluster.services.keys().cloned());
     if !cluster.services.values().any(|service| service.needs.interface) {
         return Ok(());
     }
@@ -32,6 +33,9 @@ async fn read_service(aws: &Aws, cluster: &str, name: &str, service: &mut Servic
     let Some(arn) = &service.definition else { return Ok(()) };
     let definition = aws.task_definition(arn).await?;
     (service.needs, service.eligible) = (definition.needs, None);
+    if service.daemon {
+        return Ok(());
+    }
     // ECS itself evaluates the constraints: they are written in the language of its filter.
     for expression in service.member_of.iter().chain(&definition.member_of) {
         let mut hosts = BTreeSet::from_iter(aws.host_arns(cluster, Some(expression.clone())).await?);

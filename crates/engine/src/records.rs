@@ -1,6 +1,8 @@
 //! Every kind of record in the table.
 
+use changeover_core::deaths::FailedImage;
 use changeover_core::drain::Drain;
+use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::trigger::LastSeen;
 use jiff::{SignedDuration, Timestamp};
@@ -56,11 +58,13 @@ macro_rules! records {
 records! {
     ClusterTurn = "turn" for 1 days;
     Drain = "drain";
+    FailedImage = "failed-image" for 7 days;
     LastSeen = "watch";
     Orders = "intent";
     PastRollout = "past" for 400 days;
     Removal = "removal";
     Rollout = "rollout";
+    SeenSources = "sources";
     SentAlert = "announced" for 30 days;
     TaskToken = "token";
 }

@@ -22,6 +22,9 @@ pub struct Stack {
     pub log_group: String,
     /// Whether the stack has the rights to point a group at a launch template.
     pub template_rollback: bool,
+    /// Only those functions know these that need them.
+    pub repoint_function: Option<String>,
+    pub source_table: Option<String>,
 }
 
 impl Stack {
@@ -50,6 +53,8 @@ impl Stack {
             alert_topic: get("AlertTopic")?,
             log_group: output("Logs").unwrap_or_default(),
             template_rollback: get("TemplateRollback")? == "true",
+            repoint_function: output("RepointFunction"),
+            source_table: output("SourceTable"),
         })
     }
 

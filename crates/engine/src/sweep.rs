@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use changeover_core::drain::Drain;
 use changeover_core::rollout::Rollout;
+use changeover_core::rollout::aftermath::is_watched;
 use changeover_core::trigger::LastSeen;
 use changeover_core::{Group, Lifecycle};
 use jiff::Timestamp;
 
 use crate::concurrent::all_of;
-use crate::rollout::lock;
+use crate::rollout::{aftermath, lock};
 use crate::store::{Record, Store, Stored, until_no_conflict};
 use crate::{Engine, Error, Result, drain, groups};
 
@@ -37,7 +38,7 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
         futures_util::try_join!(load::<LastSeen>(store), load::<Rollout>(store), load::<Drain>(store))?;
     let (at, all) = (engine.now(), engine.aws.groups().await?);
 
-    let (mut draining, mut reconciling) = (Vec::new(), Vec::new());
+    let (mut draining, mut reconciling, mut watching) = (Vec::new(), Vec::new(), Vec::new());
     for group in &all {
         let (last_seen, rollout) = (take(&mut seen, &group.name), take(&mut rollouts, &group.name));
         // A record that cannot be read may be that of a rollout.
@@ -49,6 +50,11 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
         let tagged = group.policy().mode.is_some();
         if tagged || !own.is_empty() {
             draining.push(sweep_drains(engine, group, own, rolling, at));
+        }
+        if let Some(last) =
+            rollout.value.as_ref().filter(|last| is_watched(last, at) && group.policy().is_managed())
+        {
+            watching.push(aftermath::watch_deaths(engine, group, last.clone()));
         }
         if !unknown && (tagged || rolling || last_seen.value.is_some()) {
             reconciling.push(groups::reconcile(engine, group, last_seen, rollout));
@@ -62,8 +68,9 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
         all_but_races(drains.into_values().map(async |mut stored| store.delete(&mut stored).await)).await,
         all_but_races(seen.into_values().map(async |mut stored| store.delete(&mut stored).await)).await,
     ];
+    let watched = all_but_races(watching).await;
     let unread = [bad_seen, bad_rollouts, bad_drains].into_iter().flat_map(BTreeMap::into_values);
-    [drained, reconciled].into_iter().chain(left).chain(unread.map(Err)).collect()
+    [drained, reconciled, watched].into_iter().chain(left).chain(unread.map(Err)).collect()
 }
 
 /// The records of a kind, and apart from them those that cannot be read.

@@ -13,10 +13,9 @@ pub const TESTS: [(&str, Test); 2] = [
 ];
 
 /// Rights that AWS checks on the way to something else, where the simulator cannot see it.
-const CHECKED_IMPLICITLY: [(&str, &str, &str); 5] = [
+const CHECKED_IMPLICITLY: [(&str, &str, &str); 4] = [
     ("TargetPolicy", "ssm:GetParameters", "EC2 resolves an image's alias"),
-    ("BatchStepFunction", "ec2:CreateTags", "Auto Scaling checks a launch template's tags"),
-    ("BatchStepFunction", "iam:PassRole", "Auto Scaling checks a launch template's instance profile"),
+    ("RepointFunction", "ec2:CreateTags", "Auto Scaling checks a launch template's tags"),
     ("BatchStepFunction", "kms:CreateGrant", "EC2 starts an instance with an encrypted volume"),
     ("", "sqs:SendMessage", "Lambda hands over a failed event; SAM grants it with the destination"),
 ];

@@ -27,10 +27,17 @@ pub struct Args {
     /// Draw other boot times
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Publish an image that crashes the service, and watch it be caught and rolled back
+    #[arg(long)]
+    flaw: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let scenario = Scenario::parse(include_str!("demo/scenario.toml"))?;
+    let scenario = Scenario::parse(if args.flaw {
+        include_str!("demo/flaw.toml")
+    } else {
+        include_str!("demo/scenario.toml")
+    })?;
     let _logs = Logs::discard();
     let mut simulation = simulation::start(&scenario, Options { seed: args.seed, ..Options::default() })?;
     if let Some(live) = Live::if_possible().filter(|_| View::fits(Term::stdout().size())) {

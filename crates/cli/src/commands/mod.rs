@@ -9,6 +9,7 @@ mod history;
 mod import;
 mod plan;
 mod rehearse;
+mod release;
 mod simulate;
 mod start;
 mod status;
@@ -142,6 +143,9 @@ impl AwsCommand {
                 // An instance that signals has no right to read the stack.
                 if !matches!(control, Control::Signal { .. }) {
                     account.require_stack().await?;
+                }
+                if let Control::Release { instance, yes } = &control {
+                    Box::pin(release::confirm(&account.engine, instance, *yes)).await?;
                 }
                 say(&control.run(&account.engine).await?)?;
                 Ok(ExitCode::SUCCESS)

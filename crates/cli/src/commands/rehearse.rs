@@ -30,6 +30,9 @@ pub struct Args {
     /// Try a bad image: no-capacity, no-agent, unhealthy or crashes:SERVICE
     #[arg(long)]
     flaw: Option<Flaw>,
+    /// Let the tasks that the flaw crashes run this long first, such as 5m or 1m..10m
+    #[arg(long, value_name = "DURATION", requires = "flaw")]
+    after: Option<Period>,
     /// Time from launch until an instance serves, such as 2m or 60s..150s [default: as in the last rollout]
     #[arg(long, value_name = "DURATION")]
     boot: Option<Period>,
@@ -50,7 +53,8 @@ pub struct Args {
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
     let real = Box::pin(RealGroup::read(engine, &args.group, args.overrides.0)).await?;
-    let variation = Variation { all: args.all, flaw: args.flaw, boot: args.boot, seed: args.seed };
+    let variation =
+        Variation { all: args.all, flaw: args.flaw, after: args.after, boot: args.boot, seed: args.seed };
     let rehearsal = Rehearsal::play(Script::write(&real, &variation)?).await?;
     let verdict = rehearsal.verdict();
     // Neither a file that cannot be written nor a reader that has gone should cost the other result.

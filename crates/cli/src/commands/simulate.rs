@@ -95,6 +95,7 @@ fn read(path: &Path) -> anyhow::Result<Scenario> {
     let scenario = Scenario::parse(&text)?;
     let is_empty = scenario.groups.is_empty() && scenario.nodes.is_empty();
     anyhow::ensure!(!is_empty, "it has no [[group]] and no [[node]], so there is nothing to simulate");
+    simulation::stack_of(&scenario)?;
     Ok(scenario)
 }
 

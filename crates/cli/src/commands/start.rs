@@ -1,19 +1,18 @@
 //! Showing the plan of a rollout, asking, starting it and following it.
 
-use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::bail;
+use anyhow::ensure;
 use changeover_core::GroupKind;
 use changeover_core::rollout::Outcome;
-use changeover_core::text::quoted;
+use changeover_core::text::{console_link, quoted};
 use changeover_engine::Engine;
 use changeover_engine::status::Subject;
 
+use super::exit;
 use super::follow::follow;
 use super::plan::Plan;
-use super::{exit, status};
-use crate::screen::{Format, say};
+use crate::screen::{Format, ask, can_ask, say};
 use crate::steering::{Consent, Start};
 
 pub async fn run(start: Start, engine: &Engine) -> anyhow::Result<ExitCode> {
@@ -47,7 +46,7 @@ pub async fn run(start: Start, engine: &Engine) -> anyhow::Result<ExitCode> {
     }
     let rollout = Box::pin(start.begin(engine)).await?;
     say(&start.announcement(&rollout))?;
-    say(&status::link(&engine.stack.execution_arn(&rollout)))?;
+    say(&console_link(&engine.stack.execution_arn(&rollout)))?;
     if detach.detach {
         say(&format!("To follow it: changeover status {} --watch", quoted(&rollout.group)))?;
         return Ok(ExitCode::SUCCESS);
@@ -70,14 +69,7 @@ fn confirm(consent: &Consent, plan: &Plan, question: &str) -> anyhow::Result<Opt
     if consent.yes {
         return Ok(None);
     }
-    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-        bail!("nothing was started, because there is no terminal to ask on. Pass --yes");
-    }
-    write!(io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("nothing was started");
-    }
+    ensure!(can_ask(), "nothing was started, because there is no terminal to ask on. Pass --yes");
+    ensure!(ask(question)?, "nothing was started");
     Ok(None)
 }

@@ -4,7 +4,7 @@ mod changes;
 mod live;
 mod page;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use changeover_core::findings::{Finding, Level};
 use changeover_core::policy::show_duration;
@@ -42,6 +42,18 @@ impl Format {
 /// Unlike `println!`, this does not panic when the reader has gone.
 pub fn say(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")
+}
+
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Whether the person says yes.
+pub fn ask(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// A length of time in its two largest units.

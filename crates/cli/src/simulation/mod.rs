@@ -11,13 +11,14 @@ pub mod summary;
 use changeover_sim::Simulation;
 pub use changeover_sim::{Frame, Injection, Options, Outcome, Reply, Scenario};
 
-pub use self::deployment::stack;
+pub use self::deployment::{stack, stack_of};
 use self::handlers::Handlers;
 
 /// Sets a run up, for a caller that wants to step through it or to handle a bad scenario.
 pub fn start(scenario: &Scenario, options: Options) -> anyhow::Result<Simulation> {
-    let mut simulation = Simulation::new(scenario, stack(), options)?;
-    simulation.deploy(Handlers::new(&stack(), &simulation.connection())?);
+    let stack = stack_of(scenario)?;
+    let mut simulation = Simulation::new(scenario, stack.clone(), options)?;
+    simulation.deploy(Handlers::new(&stack, &simulation.connection())?);
     Ok(simulation)
 }
 

@@ -42,9 +42,14 @@ pub enum Control {
         instance: InstanceId,
     },
     /// Stop a stuck drain's tasks gracefully, and let the instance go
+    ///
+    /// It shows which tasks it will stop and which services fall short. On a terminal it asks first.
     Release {
         #[arg(value_parser = names::instance)]
         instance: InstanceId,
+        /// Stop them without asking
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Say that a new instance is ready, where its group has check-signal
     Signal {
@@ -77,7 +82,9 @@ impl Control {
                 by_hand::undrain(engine, &instance).await?;
                 format!("{instance} takes tasks again.")
             }
-            Control::Release { instance } => progress(&instance, by_hand::release(engine, &instance).await?),
+            Control::Release { instance, .. } => {
+                progress(&instance, by_hand::release(engine, &instance).await?)
+            }
             Control::Signal { instance, failed } => {
                 let signal = if failed { "failed" } else { "ready" };
                 engine.aws.tag_instances(std::slice::from_ref(&instance), "signal", signal).await?;

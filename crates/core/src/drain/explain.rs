@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Document, Drain, Hold};
+use super::{Document, Drain, Hold, TaskKind};
 use crate::fit::FreeCapacity;
 use crate::policy::{Policy, show_duration};
 use crate::text::quoted;
@@ -75,7 +75,20 @@ pub fn advice(drain: &Drain, policy: &Policy, placement: Option<Placement>) -> S
         }
     };
     let deadline = drain.deadline(policy).map(|at| format!(" Its tasks will be stopped at {}.", show(at)));
-    format!("{cause}{} To stop them now: {release}", deadline.unwrap_or_default())
+    // Stopping a service's task before its replacement is healthy leaves the service short.
+    let unreplaced = drain.tasks_of(&[TaskKind::Replica], policy).any(|record| !record.is_told_to_stop());
+    let next = match drain {
+        _ if !unreplaced => format!(" To stop them now: {release}"),
+        Drain { hook: Some(_), .. } | Drain { spot_notice: Some(_), .. } => String::new(),
+        Drain { rollout: Some(_), .. } => {
+            format!(
+                " To put the instance back and stop the rollout: changeover abort {}",
+                quoted(&drain.group)
+            )
+        }
+        _ => format!(" To put the instance back: changeover undrain {}", drain.instance),
+    };
+    format!("{cause}{}{next}", deadline.unwrap_or_default())
 }
 
 fn task_cause(drain: &Drain, task: &Task, placement: Option<Placement>) -> String {

@@ -6,6 +6,7 @@ pub mod explain;
 mod hold;
 mod observation;
 mod record;
+pub mod release;
 mod sweep;
 mod timer;
 mod verdict;

@@ -9,7 +9,7 @@ use crate::planner::{InstanceView, PlanContext, State, barriers, ids, preflight}
 use crate::policy::{Handling, Standalone, show_duration};
 use crate::rollout::{Blocker, Step, Wait};
 use crate::text::{counted, quoted, sentence, some_of};
-use crate::{Cluster, Lifecycle, Units};
+use crate::{Cluster, Lifecycle, Source, Target, Units};
 
 /// What lasts until the group's owner changes something. The tasks of the instances that are to be
 /// replaced must have been read.
@@ -42,8 +42,21 @@ pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> 
     if let Some(cluster) = &cx.fleet.cluster {
         found.extend(immovable(cx, cluster).into_iter().chain(standalone(cx, cluster)));
     }
-    found.extend(set_aside(cx));
+    found.extend(set_aside(cx).into_iter().chain(no_way_back(cx)));
     found
+}
+
+/// Where the default is to roll back, and a failure would halt instead.
+fn no_way_back(cx: &PlanContext) -> Option<Finding> {
+    let is_configuration =
+        matches!(cx.rollout.targets.previous, Some(Target { base: Source::Configuration(_), .. }));
+    let deleted = (is_configuration && cx.fleet.group.stack_resource().is_some())
+        .then_some("CloudFormation deletes a launch configuration when it replaces it");
+    let why = cx.fleet.way_back.why_closed().map(String::as_str).or(deleted)?;
+    (cx.policy.on_failure.is_none() && cx.rollout.changes_source()).then(|| {
+        let what = format!("A failed rollout could not be rolled back, because {why}. It would halt, and the group would go on launching what failed.");
+        Finding::warning("rollback", what, "Make a way back, or accept this with changeover:on-failure=halt.")
+    })
 }
 
 /// What holds up a rollout that starts now, and then passes.

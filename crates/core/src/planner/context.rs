@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{InstanceView, State};
 use crate::policy::{Budgets, Policy};
 use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
+use crate::time::seconds;
 use crate::{Cluster, Fleet, InstanceId, Sizes, Units};
 
 /// Everything that one decision is made from.
@@ -68,6 +69,19 @@ impl<'a> PlanContext<'a> {
     pub fn to_move(&self, cluster: &'a Cluster, id: &InstanceId) -> Vec<&'a str> {
         let tasks = cluster.tasks.get(id).into_iter().flatten();
         cluster.to_move(tasks.filter(|task| !self.policy.ignores(&task.family, &task.group))).collect()
+    }
+
+    /// Whether its tasks were dying too soon for proof on the old instances already.
+    pub fn cannot_prove(&self, service: &str) -> bool {
+        let needed = self.policy.prove_for + seconds(120);
+        self.rollout.service(service).is_some_and(|record| record.usual.dies_within(needed))
+    }
+
+    /// A rollback needs no proof, since it returns to what has run before.
+    pub fn lacks_proof(&self, service: &str) -> bool {
+        !self.rollout.is_rolling_back()
+            && !self.rollout.progress.proved.contains(service)
+            && !self.cannot_prove(service)
     }
 
     /// How many tasks a host runs when it has no other work.

@@ -1,6 +1,6 @@
 //! When a rollout has failed.
 
-use super::{InstanceView, PlanContext, ids, proof};
+use super::{InstanceView, PlanContext, control_group, final_fleet, ids, proof};
 use crate::gates::GateFailure;
 use crate::policy::show_duration;
 use crate::rollout::{Action, Decision, Role, StateName, Step};
@@ -9,7 +9,10 @@ use crate::time::{passed, seconds};
 pub fn find(cx: &PlanContext) -> Option<Decision> {
     let failure = alarm_or_timeout(cx).filter(|_| !cx.rollout.is_rolling_back());
     let failure = failure.or_else(|| new_but_outdated(cx)).or_else(|| refused_too_long(cx));
-    (failure.or_else(|| proof::failure(cx)).map(Decision::Fail))
+    let image = || control_group::judge(cx).or_else(|| final_fleet::check(cx));
+    (failure.map(Decision::Fail))
+        .or_else(|| if cx.rollout.is_rolling_back() { None } else { image() })
+        .or_else(|| proof::failure(cx))
         .or_else(|| failed_instances(cx))
         .or_else(|| failed_launches(cx).map(Decision::Fail))
 }

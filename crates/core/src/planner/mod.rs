@@ -3,14 +3,19 @@
 //! One pass is [`Observation::track`], [`Observation::decide`] and [`Observation::commit`].
 
 pub mod barriers;
+mod canaries;
 mod context;
+mod control_group;
+mod ending;
 pub mod estimate;
 mod failure;
+mod final_fleet;
 mod observation;
 mod pick;
 pub mod preflight;
 pub mod processes;
 pub mod proof;
+mod recovery;
 pub mod restore;
 mod retype;
 mod room;
@@ -27,25 +32,33 @@ pub use self::sentence::tally;
 pub use self::view::{InstanceView, State, ids};
 use crate::policy::Handling;
 use crate::rollout::{
-    Action, Barrier, Decision, Direction, Ending, Outcome, Role, StateName, Step, Wait, WaitMode,
+    Action, Barrier, Decision, Direction, Ending, Inspection, Outcome, Role, StateName, Step, Wait, WaitMode,
 };
 use crate::text::counted;
 use crate::time::{STALE, passed, seconds};
-use crate::{Units, strategy};
+use crate::{Units, WayBack, strategy};
 
 fn next(cx: &PlanContext) -> Decision {
     if let Some(decision) = retype::carry_on(cx) {
         return decision;
     }
     if let Some(ending) = cx.rollout.ending() {
-        return restore::everything(cx, ending).into();
+        return match restore::everything(cx, ending) {
+            Step::Finish(_) if ending::needs_way_back(cx, ending) => Inspection::WayBack.into(),
+            step => step.into(),
+        };
     }
     let paused = || cx.rollout.paused.then(|| hold_for_person(cx, Wait::Paused));
-    (put_back_spared(cx).or_else(|| held_up(cx)).map(Decision::Step))
+    // Pointing back comes before all else, for as long as nothing is in its way.
+    let is_clear = cx.rollout.refused.is_none() && cx.fleet.conflicting_update.is_none();
+    (point_back(cx).filter(|_| is_clear))
+        .or_else(|| put_back_spared(cx).or_else(|| held_up(cx)).map(Decision::Step))
         .or_else(|| point_back(cx))
+        .or_else(|| control_group::failed_elsewhere(cx))
         .or_else(|| start(cx))
+        .or_else(|| control_group::take_baseline(cx))
         .or_else(|| failure::find(cx))
-        .or_else(|| paused().or_else(|| prepare(cx)).map(Decision::Step))
+        .or_else(|| paused().or_else(|| prepare(cx)).or_else(|| control_group::hold(cx)).map(Decision::Step))
         .unwrap_or_else(|| replace(cx))
 }
 
@@ -58,7 +71,11 @@ fn put_back_spared(cx: &PlanContext) -> Option<Step> {
 
 fn held_up(cx: &PlanContext) -> Option<Step> {
     if let Direction::Stalled { failure } = &cx.rollout.direction {
-        return Some(hold_for_person(cx, Wait::Stalled { failure: failure.clone() }));
+        if cx.fleet.way_back == WayBack::Unread {
+            return Some(Step::Inspect(Inspection::WayBack));
+        }
+        let no_way_back = cx.fleet.way_back.why_closed().cloned();
+        return Some(hold_for_person(cx, Wait::Stalled { failure: failure.clone(), no_way_back }));
     }
     if let Some(problems) = cx.policy.problems_text(" ") {
         return Some(waits::for_person(Wait::BadTags(problems)));
@@ -73,15 +90,16 @@ fn hold_for_person(cx: &PlanContext, wait: Wait) -> Step {
 
 fn point_back(cx: &PlanContext) -> Option<Decision> {
     let (target, targets) = (&cx.fleet.target, &cx.rollout.targets);
-    cx.rollout.is_repointing().then(|| match (&cx.fleet.no_way_back, &targets.previous) {
+    cx.rollout.is_repointing().then(|| match (&cx.fleet.way_back, &targets.previous) {
         _ if !targets.tried.contains(target) => {
             Decision::Repointed(format!("The group now launches {target}"))
         }
-        (None, Some(previous)) => {
+        (WayBack::Unread, _) => Inspection::WayBack.into(),
+        (WayBack::Open, Some(previous)) => {
             let repoint = || Step::act(StateName::Restore, Action::Repoint(previous.clone())).into();
-            failure::refused_too_long(cx).map_or_else(repoint, Decision::Fail)
+            failure::refused_too_long(cx).map_or_else(repoint, Decision::NoWayBack)
         }
-        (why, _) => Decision::Fail(why.clone().unwrap_or_else(|| "no earlier launch source is known".into())),
+        (closed, _) => Decision::NoWayBack(closed.why_closed().cloned().unwrap_or_default()),
     })
 }
 
@@ -102,6 +120,9 @@ fn start(cx: &PlanContext) -> Option<Decision> {
     }
     if due == 0 && cx.fleet.outdated_warm.is_empty() {
         return Some(succeed(cx));
+    }
+    if preflight::insists_on_rollback(cx) && cx.fleet.way_back == WayBack::Unread {
+        return Some(Inspection::WayBack.into());
     }
     Some(match preflight::blockers(cx).into_iter().next() {
         Some(blocker) if blocker.is_refusal() => {
@@ -157,7 +178,7 @@ fn conclude(cx: &PlanContext) -> Decision {
         return Decision::ReplaceForZones(id);
     }
     let bake = barriers::wait_at(cx, Barrier::End).filter(|_| strategy::of(cx).rules().has_checkpoints);
-    bake.unwrap_or_else(|| succeed(cx))
+    bake.or_else(|| recovery::confirm_whole(cx)).unwrap_or_else(|| succeed(cx))
 }
 
 fn succeed(cx: &PlanContext) -> Decision {

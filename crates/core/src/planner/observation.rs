@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{PlanContext, next, sentence};
-use crate::policy::{OnFailure, Policy};
+use super::{PlanContext, control_group, next, sentence};
+use crate::deaths::FailedImage;
+use crate::drain::Drain;
+use crate::policy::Policy;
 use crate::rollout::{Role, Rollout, Step};
 use crate::time::{BROKEN_AFTER, passed, seconds};
-use crate::{Cluster, Ec2Instance, Fleet, Host, Member, set, strategy};
+use crate::{Cluster, Ec2Instance, Fleet, Host, Member, Units, set, strategy};
 
 pub struct Observation {
     pub rollout: Rollout,
@@ -67,12 +69,6 @@ impl Observation {
         strategy::named(self.policy.strategy).rules().checks_old_instances
     }
 
-    /// Whether it must be known that a rollback could work.
-    pub fn may_roll_back(&self) -> bool {
-        let before_start = self.policy.on_failure == OnFailure::Rollback && self.rollout.underway.is_none();
-        before_start || self.rollout.is_repointing()
-    }
-
     /// The instances of a set that could be retyped next, each with its new type.
     pub fn to_retype(&self) -> Vec<(&Ec2Instance, String)> {
         let choosing = self.rollout.restore.retyping.is_none() && self.rollout.ending().is_none();
@@ -88,20 +84,32 @@ impl Observation {
         hosts.filter(|host| host.connected && host.counted_tasks > 0).take(3).collect()
     }
 
-    /// The services without proof that drained instances wait for.
-    pub fn awaited_services(&self) -> BTreeSet<&str> {
-        let rollout = &self.rollout;
+    /// The services without proof that drained instances wait for. With no surge, an instance may have
+    /// gone ahead of its services' proof.
+    pub fn awaited_services(&self) -> Vec<String> {
+        let (cx, rollout) = (self.context(), &self.rollout);
         let drains = rollout.restore.taken.keys().filter_map(|id| self.fleet.drains.get(id));
-        let drains = drains.filter(|_| !rollout.is_rolling_back() && rollout.ending().is_none());
-        drains
-            .flat_map(|drain| drain.replicas())
-            .filter(|name| !rollout.progress.proved.contains(*name))
-            .collect()
+        let gone_ahead =
+            rollout.services().filter(|(_, record)| record.moved && cx.budgets.surge == Units::ZERO);
+        let names: BTreeSet<&str> =
+            drains.flat_map(Drain::replicas).chain(gone_ahead.map(|(name, _)| name)).collect();
+        let awaited = names.into_iter().filter(|name| cx.lacks_proof(name) && rollout.ending().is_none());
+        awaited.map(str::to_owned).collect()
     }
 
-    /// The hosts on which a service can get its proof.
-    pub fn busy_new_hosts<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Host> {
-        let new = self.fleet.group.members.iter().filter(|member| self.rollout.role(member) == Role::New);
-        new.filter_map(|member| cluster.hosts.get(&member.id)).filter(|host| host.counted_tasks > 0)
+    /// What the cluster's other groups must hear, now that this pass has found a service dying.
+    pub fn failed_images(&self, before: &Rollout) -> Vec<FailedImage> {
+        let Some(reason) = self.rollout.targets.deaths.as_ref().filter(|_| before.targets.deaths.is_none())
+        else {
+            return Vec::new();
+        };
+        let (group, at) = (&self.rollout.group, self.now);
+        let failed = |image: &str| FailedImage {
+            image: image.into(),
+            group: group.clone(),
+            reason: reason.clone(),
+            at,
+        };
+        control_group::new_images(&self.context()).into_iter().map(failed).collect()
     }
 }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{InstanceView, PlanContext, State, barriers, ids, proof, room, terminate, waits, zones};
+use super::{
+    InstanceView, PlanContext, State, barriers, canaries, ids, proof, room, terminate, waits, zones,
+};
 use crate::drain::Claim;
 use crate::rollout::{Action, Check, Decision, StateName, Step, Wait};
 use crate::time::seconds;
@@ -11,15 +13,24 @@ use crate::{Units, strategy};
 
 /// The instances still to be taken, in the order in which they go.
 ///
-/// Those that do no work come first. Then the `changeover:order` tag counts, then the zone with the
-/// most outdated instances, the fewest tasks and the greatest age. One whose check asked to go last is last.
+/// Those that do no work come first. Then the `changeover:order` tag counts, then the services that an
+/// instance would prove, then emptiness, the zone with the most outdated instances, the fewest tasks and
+/// the greatest age. One whose check asked to go last is last.
 pub fn queue<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
+    let mut queue = queue_without_proof(cx);
+    let classes = queue.chunk_by_mut(|one, other| class(one) == class(other));
+    canaries::bring_forward(cx, classes.filter(|class| class[0].state == State::Serving));
+    queue
+}
+
+fn class(view: &InstanceView) -> (bool, bool, i64) {
+    let last = matches!(view.record.check, Some(Check::Passed { last: true, .. }));
+    (view.state == State::Serving, last, view.record.order.unwrap_or(i64::MAX))
+}
+
+fn queue_without_proof<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
     let daemons = cx.daemons();
-    let rank = |it: &InstanceView| {
-        let last = matches!(it.record.check, Some(Check::Passed { last: true, .. }));
-        let empty = it.host.is_some() && it.tasks() <= daemons;
-        (it.state == State::Serving, last, it.record.order.unwrap_or(i64::MAX), !empty)
-    };
+    let rank = |it: &InstanceView| (class(it), it.host.is_none() || it.tasks() > daemons);
     let mut due = cx.all(|it| it.is_queued());
     due.sort_by_key(|it| (rank(it), it.tasks(), it.record.launched));
     // Within a rank, an instance's depth is how many of its zone are left when its turn comes.
@@ -55,17 +66,28 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
     {
         return decision;
     }
-    let mut chosen = within_budgets(cx);
+    let mut chosen = within_budgets(cx, queue_without_proof(cx));
     if chosen.is_empty() {
         return wait_for_budget(cx).into();
     }
-    chosen.truncate(before_barrier.min(rules.most_at_once).min(zones::before_launches_must_show(cx)));
+    let most = before_barrier.min(rules.most_at_once).min(zones::before_launches_must_show(cx));
+    chosen.truncate(most);
     if chosen.is_empty() {
         return Step::poll(Wait::Launch { failing: None }, waits::backoff(cx).min(seconds(60)) - seconds(3))
             .into();
     }
     if let Some(cluster) = &cx.fleet.cluster {
-        return room::drain_what_fits(cx, cluster, chosen).into();
+        return canaries::locate(cx).unwrap_or_else(|| {
+            let mut proving = within_budgets(cx, queue(cx));
+            proving.truncate(most);
+            // The instances that prove most are often the fullest, and must not hold up others that can go.
+            match Some(proving).filter(|it| !it.is_empty()).map(|it| room::drain_what_fits(cx, cluster, it)) {
+                None | Some(Step::Wait(Wait::Room(_), _)) => {
+                    room::drain_what_fits(cx, cluster, chosen).into()
+                }
+                Some(step) => step.into(),
+            }
+        });
     }
     let run_document = |_| Step::act(StateName::Drain, Action::Drain(ids(&chosen), Claim::Terminate));
     let step = strategy
@@ -78,7 +100,7 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
 ///
 /// With 12 desired, a floor of 12, 14 serving, a batch of 3 and 2 draining, there are two to
 /// spare but one slot, so one goes.
-fn within_budgets<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
+fn within_budgets<'a>(cx: &PlanContext<'a>, queue: Vec<InstanceView<'a>>) -> Vec<InstanceView<'a>> {
     let (budgets, serving) = (&cx.budgets, cx.serving());
     let mut draining = cx.units(|it| it.is_draining());
     let mut spare = serving - budgets.floor;
@@ -88,7 +110,7 @@ fn within_budgets<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
         cx.unready().iter().chain(&cx.taken()).map(|it| it.member.weight).sum::<Units>() + cx.unlaunched();
     let mut unverified_budget = cx.sizes.extra() + cx.may_be_unavailable() + budgets.batch - unverified;
     let mut chosen = Vec::new();
-    for view in queue(cx) {
+    for view in queue {
         let (weight, needs_slot) = (view.member.weight, !view.is_draining());
         if needs_slot && draining > Units::ZERO && draining + weight > budgets.batch {
             continue;

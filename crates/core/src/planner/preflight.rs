@@ -5,6 +5,13 @@ use crate::policy::{OnFailure, show_duration};
 use crate::rollout::Blocker;
 use crate::{Units, strategy};
 
+pub fn insists_on_rollback(cx: &PlanContext) -> bool {
+    let has_something_to_undo = cx.rollout.changes_source() || cx.fleet.group.is_set();
+    cx.policy.on_failure == Some(OnFailure::Rollback)
+        && has_something_to_undo
+        && !cx.rollout.is_rolling_back()
+}
+
 /// Refusals come first.
 pub fn blockers(cx: &PlanContext) -> Vec<Blocker> {
     let (fleet, policy) = (cx.fleet, cx.policy);
@@ -21,8 +28,8 @@ pub fn blockers(cx: &PlanContext) -> Vec<Blocker> {
         return found;
     }
     let replaces_something_good = cx.any(|it| it.is_due() && !cx.rollout.is_from_tried_target(it.member));
-    if policy.on_failure == OnFailure::Rollback && replaces_something_good {
-        found.extend(fleet.no_way_back.clone().map(Blocker::NoWayBack));
+    if insists_on_rollback(cx) && replaces_something_good {
+        found.extend(fleet.way_back.why_closed().cloned().map(Blocker::NoWayBack));
     }
     let waits = strategy::of(cx).planned_waits(cx);
     if let Some(timeout) = policy.timeout.filter(|timeout| waits >= *timeout) {

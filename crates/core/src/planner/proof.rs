@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{InstanceView, PlanContext, ids, waits};
+use super::{InstanceView, PlanContext, ids, recovery, waits};
 use crate::drain::{Claim, Drain, Hold, TaskKind};
 use crate::policy::show_duration;
-use crate::rollout::{Action, StateName, Step, Wait};
+use crate::rollout::{Action, Decision, Inspection, StateName, Step, Wait};
 use crate::time::{passed, seconds};
-use crate::{Cluster, strategy};
+use crate::{Cluster, Units, strategy};
 
 /// What still keeps an instance that has been taken.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,12 +21,8 @@ pub enum Keep {
     Draining,
 }
 
-/// A rollback needs no proof, since it returns to what has run before.
-pub(super) fn unproved<'a>(cx: &PlanContext<'a>, drain: &'a Drain) -> impl Iterator<Item = &'a str> {
-    let rollout = cx.rollout;
-    drain
-        .replicas()
-        .filter(|service| !rollout.is_rolling_back() && !rollout.progress.proved.contains(*service))
+pub(super) fn unproved<'a>(cx: &PlanContext, drain: &'a Drain) -> Vec<&'a str> {
+    drain.replicas().filter(|service| cx.lacks_proof(service)).collect()
 }
 
 /// None if the instance may be terminated. `claim` is how far its drain must have gone.
@@ -45,17 +41,17 @@ pub fn keeps(cx: &PlanContext, view: &InstanceView, claim: Claim) -> Option<Keep
     let held = drain.hold.as_ref().map(|_| Keep::Draining);
     let listed = drain.last_listing.is_some() && drain.is_draining();
     let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| listed) else { return held };
-    if let Some(keep) = unproved(cx, drain).find_map(|service| awaited(cx, cluster, drain, service)) {
+    if let Some(keep) =
+        unproved(cx, drain).into_iter().find_map(|service| awaited(cx, cluster, drain, service))
+    {
         return Some(keep);
     }
     // A task placed just before the drain may not be listed yet. That matters only if its
     // service could be one without proof.
     let safe = |name: &String| {
-        cx.rollout.progress.proved.contains(name)
-            || cluster.services.get(name).is_some_and(|service| service.daemon)
+        !cx.lacks_proof(name) || cluster.services.get(name).is_some_and(|service| service.daemon)
     };
-    let could_hide =
-        !cx.rollout.is_rolling_back() && !drain.is_settled() && !cluster.service_names.iter().all(safe);
+    let could_hide = !drain.is_settled() && !cluster.service_names.iter().all(safe);
     let has_job = drain.tasks_of(&[TaskKind::Standalone], cx.policy).next().is_some();
     held.filter(|_| has_job || runs_document || could_hide || !strategy::of(cx).rules().terminates_on_proof)
 }
@@ -67,7 +63,16 @@ fn awaited(cx: &PlanContext, cluster: &Cluster, drain: &Drain, name: &str) -> Op
         return Some(Keep::Unread);
     }
     let here = cx.to_move(cluster, &drain.instance).into_iter().filter(|it| *it == name).count();
-    if !cluster.new_tasks.get(name).is_some_and(Vec::is_empty) || !service.is_whole_without(here) {
+    // With no surge, only this instance's successor can give a task that fits nowhere else its proof.
+    let waits_for_successor = || {
+        cx.budgets.surge == Units::ZERO
+            && here == 0
+            && cx.count(|it| it.is_draining()) == 1
+            && !recovery::has_task_on_new(cx, cluster, name)
+            && !cx.expects_instances()
+            && recovery::no_room(cx, cluster, name).is_some()
+    };
+    if !recovery::is_whole_on_old(cx, cluster, name, service) && !waits_for_successor() {
         return Some(Keep::Unproved(name.to_owned()));
     }
     // Leaving is believed only from a listing that is too late to be stale.
@@ -81,7 +86,9 @@ pub fn advance(cx: &PlanContext, taken: &[InstanceView], claim: Claim) -> Option
         Some(ids(kept)).filter(|ids| !ids.is_empty())
     };
     let drain = |ids| Step::act(StateName::Drain, Action::Drain(ids, claim));
-    kept_by(Keep::Undrained).map(drain).or_else(|| kept_by(Keep::Unread).map(Step::Inspect))
+    kept_by(Keep::Undrained)
+        .map(drain)
+        .or_else(|| kept_by(Keep::Unread).map(Inspection::Hosts).map(Step::Inspect))
 }
 
 /// The service that keeps an instance for lack of proof, and when the rollout fails for that.
@@ -90,26 +97,48 @@ pub(super) fn missing(cx: &PlanContext, view: &InstanceView) -> Option<(String, 
     Some((service, view.taken?.at + cx.policy.ready_timeout + cx.policy.prove_for))
 }
 
+/// Why the clock for a service's proof does not run.
+fn excuse(cx: &PlanContext, name: &str) -> Option<String> {
+    let cluster =
+        cx.fleet.cluster.as_ref().filter(|_| !cx.rollout.progress.healthy_since.contains_key(name))?;
+    let is_whole =
+        recovery::healthy_on(cx, cluster, name).len() >= cluster.services.get(name)?.desired as usize;
+    recovery::excuse(cx, cluster, name, is_whole)
+}
+
 /// If a drained instance's services or document have not come through.
-pub(super) fn failure(cx: &PlanContext) -> Option<String> {
+pub(super) fn failure(cx: &PlanContext) -> Option<Decision> {
+    let in_outage = !cx.rollout.progress.outages.is_empty();
     cx.taken().iter().find_map(|view| {
         if let Some(Hold::DocumentFailed { name, detail }) = view.drain.and_then(|drain| drain.hold.as_ref())
         {
-            return Some(format!("document {name} failed on {} ({detail})", view.id()));
+            return Some(Decision::Fail(format!("document {name} failed on {} ({detail})", view.id())));
         }
-        let (service, _) = missing(cx, view).filter(|(_, deadline)| *deadline <= cx.now)?;
+        let missing = missing(cx, view);
+        if in_outage || missing.as_ref().is_some_and(|(service, _)| excuse(cx, service).is_some()) {
+            return passed(view.taken?.at, seconds(60), cx.now)
+                .then(|| Decision::RestartProofClock(view.id()));
+        }
+        let (service, _) = missing.filter(|(_, deadline)| *deadline <= cx.now)?;
         let limit = show_duration(cx.policy.ready_timeout);
-        Some(format!("service {service} did not run healthy on a new instance within {limit}"))
+        Some(Decision::Fail(format!(
+            "service {service} did not run healthy on a new instance within {limit}"
+        )))
     })
 }
 
 pub fn wait_for_taken(cx: &PlanContext) -> Step {
     let taken = cx.taken();
-    if let Some((service, _)) = taken.iter().find_map(|view| missing(cx, view)) {
+    let awaited =
+        taken.iter().filter_map(|view| missing(cx, view)).map(|(service, _)| (excuse(cx, &service), service));
+    if let Some((why, service)) = awaited.min_by_key(|(why, _)| why.is_some()) {
         let due =
             cx.rollout.progress.healthy_since.values().map(|(_, since)| *since + cx.policy.prove_for).min();
         let left = due.map_or(waits::backoff(cx), |due| due.duration_since(cx.now));
-        return Step::poll(Wait::Proof { service }, left.min(seconds(20)));
+        return match why {
+            Some(why) => Step::poll(Wait::Service { service, why }, left.min(seconds(60))),
+            None => Step::poll(Wait::Proof { service }, left.min(seconds(20))),
+        };
     }
     let just_taken = cx.rollout.restore.taken.values().any(|taken| !passed(taken.at, seconds(120), cx.now));
     match waits::for_drains(cx, &taken) {

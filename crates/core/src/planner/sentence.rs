@@ -1,10 +1,10 @@
 //! The plain sentences that say where a rollout stands.
 
-use super::{PlanContext, State, proof};
+use super::{PlanContext, State, ending, proof};
 use crate::InstanceId;
 use crate::policy::show_duration;
-use crate::rollout::{Action, Ending, Outcome, Step, Wait};
-use crate::text::{quoted, some_of};
+use crate::rollout::{Action, Step, Wait};
+use crate::text::some_of;
 use crate::time::show;
 
 /// Instances that are gone, and all that this rollout replaces.
@@ -25,8 +25,8 @@ pub fn verb(cx: &PlanContext) -> &'static str {
 /// Describes a step that has not been committed yet.
 pub fn describe(cx: &PlanContext, step: &Step) -> String {
     let doing = match step {
-        Step::Finish(ending) => return final_message(cx, ending),
-        Step::Inspect(ids) => format!("reading the tasks of {}", some_of(ids, 1)),
+        Step::Finish(end) => return ending::message(cx, end),
+        Step::Inspect(_) => "reading more of the fleet".into(),
         Step::Wait(wait @ Wait::Proof { .. }, _) => {
             let deadline = cx.taken().iter().filter_map(|it| proof::missing(cx, it)).map(|(_, at)| at).min();
             let fails = deadline.map(|at| format!("; fails at {}", show(at))).unwrap_or_default();
@@ -46,32 +46,6 @@ pub fn describe(cx: &PlanContext, step: &Step) -> String {
         Some(_) => format!("restoring the group's sizes and processes; {doing}"),
         None if cx.rollout.is_rolling_back() => format!("{done} of {total} rolled back; {doing}"),
         None => format!("{done} of {total} {}; {doing}", verb(cx)),
-    }
-}
-
-/// How it ended, and what to do next.
-fn final_message(cx: &PlanContext, ending: &Ending) -> String {
-    let (name, group, targets) = (&cx.rollout.group, quoted(&cx.rollout.group), &cx.rollout.targets);
-    let reason = ending.reason.trim_end_matches('.');
-    let state = match targets.current.as_ref().filter(|_| cx.rollout.underway.is_some()) {
-        None => "Nothing was changed.".into(),
-        Some(_) if cx.fleet.group.is_set() => {
-            "The instances' changeover:instance-type tags are as you set them.".into()
-        }
-        Some(target) => format!(
-            "The group still launches {target}, so any new instance gets that. To go back: changeover rollback {group}."
-        ),
-    };
-    let next = format!("{state} To try again: changeover retry {group}");
-    let failed = targets.tried.last().map_or("the failed source".into(), ToString::to_string);
-    match ending.outcome {
-        Outcome::Succeeded => format!("{name}: {reason}."),
-        Outcome::Failed => format!("{name}: the rollout failed: {reason}. {next}"),
-        Outcome::Aborted => format!("{name}: the rollout was aborted: {reason}. {next}"),
-        Outcome::RolledBack => format!(
-            "{name}: the rollout was rolled back: {reason}. If your Terraform or CloudFormation still names {failed}, \
-             change it, or the next deployment points the group at that again."
-        ),
     }
 }
 

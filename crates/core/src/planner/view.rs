@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::drain::Drain;
 use crate::gates::GateFailure;
 use crate::policy::{Handling, Policy};
-use crate::rollout::{Check, InstanceRecord, Role, Rollout, Taken};
+use crate::rollout::{Check, InstanceRecord, Reason, Role, Rollout, Taken};
 use crate::time::{BROKEN_AFTER, passed};
 use crate::{Fleet, Host, HostStatus, InstanceId, Lifecycle, Member};
 
@@ -55,6 +55,10 @@ impl<'a> InstanceView<'a> {
         let host = fleet.cluster.as_ref().and_then(|cluster| cluster.hosts.get(&member.id));
         let drain = fleet.drains.get(&member.id).filter(|drain| drain.is_wanted());
         let long_down = record.down_since.is_some_and(|since| passed(since, BROKEN_AFTER, now));
+        // It has no tasks to lose, so only its being about to join is a reason to wait for it.
+        let never_joined = matches!(member.gate, Some(GateFailure::NotJoined { .. }))
+            && (rollout.role(member) == Role::Replace(Reason::FailedSource)
+                || record.launched.is_some_and(|at| passed(at, policy.ready_timeout.max(BROKEN_AFTER), now)));
         let state = match (member.lifecycle, &member.gate) {
             (Lifecycle::Gone | Lifecycle::Warmed | Lifecycle::WarmedWait, _) => State::Gone,
             (lifecycle, _) if lifecycle.is_leaving() || record.terminated => State::Leaving,
@@ -66,7 +70,9 @@ impl<'a> InstanceView<'a> {
             _ if record.booting => State::Booting,
             (_, None) if record.launched.is_some_and(|at| !passed(at, policy.warmup, now)) => State::Unready,
             (_, None) => State::Serving,
-            (_, Some(gate)) if long_down || (gate.is_certain() && !record.returning) => State::Down,
+            (_, Some(gate)) if long_down || never_joined || (gate.is_certain() && !record.returning) => {
+                State::Down
+            }
             _ => State::Unready,
         };
         // Protection that a group gives every instance at launch is no wish to keep a failed one.

@@ -155,9 +155,10 @@ settings! {
     "timeout" => timeout: Option<SignedDuration> = None, "", TimeLimit, |text| optional(text, time_limit);
     /// New instances that may fail, and be replaced, before the rollout fails
     "max-failures" => max_failures: u32 = 0, "0", Number, count::number;
-    /// `halt`: stop and restore the group. `pause`: wait for a person. `rollback`: return to the last good
-    /// launch source
-    "on-failure" => on_failure: OnFailure = OnFailure::Halt, "halt", Choice(OnFailure::WORDS), str::parse;
+    /// `rollback`: return to the last good launch source. `halt`: stop and restore the group. `pause`: wait
+    /// for a person. Where there is no way back, the default halts, and an explicit `rollback` is refused
+    "on-failure" => on_failure: Option<OnFailure> = None,
+        "rollback", Choice(OnFailure::WORDS), |text| text.parse().map(Some);
     /// CloudWatch alarms that fail the rollout
     "alarms" => alarms: Vec<String> = Vec::new(), "", Alarms, |text| Ok(names::alarms(text));
     /// Gate: this port of the instance accepts a connection

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Outcome, Rollout, Urgency, Waiting};
+use super::{Outcome, Rollout, Urgency, Wait, Waiting};
 use crate::Alert;
 use crate::policy::show_duration;
 use crate::time::passed;
@@ -33,11 +33,17 @@ fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> 
         }
         _ => return None,
     };
+    let image = match wait {
+        Wait::Stalled { .. } => {
+            format!("The rollout{} keeps its surge for you to inspect. ", rollout.of_images())
+        }
+        _ => String::new(),
+    };
     // A wait that is interrupted by a failed call is still the same wait.
     let (targets, orders) = (rollout.targets.tried.len(), rollout.orders.len());
     Some(Alert {
         key: format!("{} {} {targets} {} {orders}", rollout.id, wait.kind(), rollout.replaced),
-        text: Some(format!("{group}: {}.{lasted} {}", rollout.status, wait.remedy(group, log_group))),
+        text: Some(format!("{group}: {}.{lasted} {image}{}", rollout.status, wait.remedy(group, log_group))),
         event: Some(("Rollout Waiting", "RolloutsWaiting")),
     })
 }

@@ -57,7 +57,7 @@ impl Blocker {
             Blocker::Alarm(_) => "Create the alarm, or correct changeover:alarms.",
             Blocker::Suspended(_) => "Resume it with aws autoscaling resume-processes.",
             Blocker::NoBudget => "Raise changeover:max-surge or changeover:max-unavailable.",
-            Blocker::NoWayBack(_) => "Set changeover:on-failure to halt or pause.",
+            Blocker::NoWayBack(_) => "Remove changeover:on-failure, or set it to halt or pause.",
             Blocker::TooSlow { .. } => "Raise changeover:timeout, or shorten the pause or the bake.",
             Blocker::CannotRetype(_) => "Fix that, or take the instance out of the set.",
             Blocker::TooLarge(_) => "Split the group.",

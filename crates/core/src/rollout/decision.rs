@@ -1,6 +1,10 @@
 //! What the planner concludes.
 
-use super::{Barrier, Ending, Retyping, Step};
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Barrier, Ending, Inspection, Retyping, ServiceBaseline, Step};
 use crate::InstanceId;
 
 /// A step for the engine, or a change to the record after which the planner runs again.
@@ -8,11 +12,21 @@ pub enum Decision {
     Step(Step),
     /// The `on-failure` setting says what follows.
     Fail(String),
+    /// The same, where a service dies on the new instances.
+    Dying(String),
+    NoWayBack(String),
     /// With the number of instances skipped.
     End(Ending, u32),
     Begin,
     SetTotal(u32),
     Repointed(String),
+    NoteBaseline(ServiceBaseline),
+    NoteFits,
+    /// With the time at which to look again.
+    NoteOutages(BTreeMap<String, Option<Timestamp>>, Timestamp),
+    NoteWhole(Vec<String>),
+    NoteNotOnOld(Vec<String>),
+    RestartProofClock(InstanceId),
     StartBarrier,
     AskApproval,
     PassBarrier(Barrier),
@@ -26,5 +40,11 @@ pub enum Decision {
 impl From<Step> for Decision {
     fn from(step: Step) -> Decision {
         Decision::Step(step)
+    }
+}
+
+impl From<Inspection> for Decision {
+    fn from(inspection: Inspection) -> Decision {
+        Decision::Step(Step::Inspect(inspection))
     }
 }

@@ -1,5 +1,6 @@
 //! A rollout's record, and the words in which it and the planner describe steps and waits.
 
+pub mod aftermath;
 pub mod alerts;
 mod blocker;
 mod decision;
@@ -15,8 +16,10 @@ pub use blocker::{Alarm, Blocker, MOST_INSTANCES};
 pub use decision::Decision;
 pub use instance::{Check, InstanceRecord};
 pub use reason::{Reason, Role};
-pub use record::{Barrier, ExecutionStatus, Retyping, Rollout, Taken};
+pub use record::{
+    Barrier, Change, ExecutionStatus, Retyping, Rollout, ServiceBaseline, ServiceRecord, Taken,
+};
 pub use request::{Direction, Ending, Order, Orders, Outcome, Request, Scope, Verb};
 pub use sizes::{Resize, SizeBaseline};
-pub use step::{ACT_WITHIN, Action, PendingStep, StateName, Step, WaitMode};
+pub use step::{ACT_WITHIN, Action, Inspection, PendingStep, StateName, Step, WaitMode};
 pub use wait::{ConflictingUpdate, Urgency, Wait, Waiting};

@@ -1,5 +1,7 @@
 //! What the planner can ask the engine to do.
 
+use std::ops::Not;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +14,8 @@ pub const ACT_WITHIN: SignedDuration = SignedDuration::from_secs(45);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Read these instances' tasks, and ask again.
-    Inspect(Vec<InstanceId>),
+    /// Read this, and ask again.
+    Inspect(Inspection),
     /// `sizes` is what the group's sizes are once every action is done.
     Act {
         state: StateName,
@@ -22,6 +24,24 @@ pub enum Step {
     },
     Wait(Wait, WaitMode),
     Finish(Ending),
+}
+
+/// What costs too much to read in every pass.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Inspection {
+    /// The tasks on these instances, and what it takes to place them.
+    Hosts(Vec<InstanceId>),
+    /// The running tasks of these services.
+    Tasks(Vec<String>),
+    /// The same, with the hosts on which their tasks have stopped.
+    Lives(Vec<String>),
+    /// Their running tasks, with all that their health rests on.
+    Health(Vec<String>),
+    /// What the tasks of these services need from a host.
+    Needs(Vec<String>),
+    Stopped,
+    ScalingPolicies,
+    WayBack,
 }
 
 /// The state of the state machine that carries a step out.
@@ -84,6 +104,9 @@ pub struct PendingStep {
     /// How many of the actions are known to have been done.
     pub done: usize,
     pub error: Option<String>,
+    /// The group cannot be pointed at that source, however often it is tried.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_final: bool,
 }
 
 impl WaitMode {

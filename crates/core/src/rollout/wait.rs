@@ -46,6 +46,20 @@ pub enum Wait {
     Proof {
         service: String,
     },
+    /// Something other than the image keeps a service from recovering, so no clock runs.
+    Service {
+        service: String,
+        why: String,
+    },
+    Outage {
+        service: String,
+    },
+    /// Every instance is replaced, and a service has fewer healthy tasks than it had.
+    Short {
+        service: String,
+        healthy: usize,
+        wanted: usize,
+    },
     Room(Obstacle),
     Turn {
         group: String,
@@ -72,6 +86,8 @@ pub enum Wait {
     Paused,
     Stalled {
         failure: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        no_way_back: Option<String>,
     },
     Blocked(Blocker),
     BadTags(String),
@@ -120,7 +136,7 @@ impl Wait {
             Boot { .. } | Proof { .. } | Window { .. } | Pause { .. } | Bake { .. } | BadTags(_) => {
                 Urgency::Never
             }
-            Drain { hold: Some(_), .. } | Launch { failing: Some(_) } => Urgency::Never,
+            Drain { hold: Some(_), .. } | Short { .. } | Launch { failing: Some(_) } => Urgency::Never,
             _ => Urgency::IfItLasts,
         }
     }
@@ -133,6 +149,11 @@ impl Wait {
                 return format!("To go on: changeover approve {group}. To stop: changeover abort {group}");
             }
             Wait::Paused => return format!("To go on: changeover resume {group}"),
+            Wait::Stalled { no_way_back: Some(why), .. } => {
+                return format!(
+                    "It cannot be rolled back, because {why}. Next: changeover resume {group} or changeover abort {group}"
+                );
+            }
             Wait::Stalled { .. } => {
                 return format!(
                     "Next: changeover resume {group}, changeover rollback {group} or changeover abort {group}"
@@ -145,7 +166,7 @@ impl Wait {
                 );
             }
             Wait::Drain { instance, hold: Some(_) } => {
-                return format!("To stop its tasks and let it go: changeover release {instance}");
+                return format!("To see what holds it: changeover why {instance}");
             }
             Wait::Drain { instance, hold: None } => {
                 format!(
@@ -156,6 +177,9 @@ impl Wait {
                 format!("Raise changeover:max-surge. {}", obstacle.remedy())
             }
             Wait::Room(obstacle) => obstacle.remedy().into(),
+            Wait::Service { service, .. } | Wait::Short { service, .. } | Wait::Outage { service } => {
+                format!("See the events of service {service} in ECS. The rollout goes on once that recovers.")
+            }
             Wait::Blocked(blocker) => blocker.remedy().into(),
             Wait::BadTags(_) => "Fix the tags.".into(),
             Wait::Protected(_) => {
@@ -201,6 +225,16 @@ impl fmt::Display for Wait {
             Wait::Proof { service } => {
                 write!(f, "waiting for service {service} to stay healthy on a new instance")
             }
+            Wait::Service { service, why } => write!(f, "waiting for service {service}, because {why}"),
+            Wait::Outage { service } => {
+                write!(
+                    f,
+                    "holding because service {service} has an outage that the new instances do not explain"
+                )
+            }
+            Wait::Short { service, healthy, wanted } => {
+                write!(f, "waiting for service {service}, which has {healthy} of {wanted} healthy tasks")
+            }
             Wait::Room(obstacle) => write!(f, "waiting because {obstacle}"),
             Wait::Turn { group } => {
                 write!(f, "waiting for group {group}, which is draining in the same cluster")
@@ -222,7 +256,7 @@ impl fmt::Display for Wait {
             Wait::Bake { until } => write!(f, "baking until {}", show(*until)),
             Wait::Approval => write!(f, "waiting for approval"),
             Wait::Paused => write!(f, "paused by an operator"),
-            Wait::Stalled { failure } => write!(f, "paused because {failure}"),
+            Wait::Stalled { failure, .. } => write!(f, "paused because {failure}"),
             Wait::Blocked(blocker) => write!(f, "blocked because {blocker}"),
             Wait::BadTags(problems) => write!(f, "blocked by its tags: {problems}"),
             Wait::Untagged { .. } => {

@@ -47,6 +47,8 @@ pub struct GroupStatus {
     pub advice: Option<String>,
     /// The id of the rollout in progress.
     pub rollout: Option<String>,
+    /// Whatever the group launches comes from a source that has failed.
+    pub launches_failed_source: bool,
     /// The targets that a rollback is undoing, or has undone.
     undone: Vec<Target>,
 }
@@ -93,7 +95,19 @@ pub fn group_status(facts: Facts) -> GroupStatus {
     let turned_back = facts.latest.filter(|latest| latest.has_turned_back());
     let undone = turned_back.map(|latest| latest.targets.tried.clone()).unwrap_or_default();
     let (group, rollout) = (facts.group.name.clone(), active.map(|active| active.id.clone()));
-    GroupStatus { group, target: facts.target, phase, state, summary, advice, rollout, undone }
+    let launches_failed_source =
+        state == State::Failed && facts.latest.is_some_and(|last| last.has_failed_with(&facts.target));
+    GroupStatus {
+        group,
+        target: facts.target,
+        phase,
+        state,
+        summary,
+        advice,
+        rollout,
+        launches_failed_source,
+        undone,
+    }
 }
 
 fn in_progress(facts: &Facts, rollout: &Rollout) -> Verdict {
@@ -150,6 +164,11 @@ fn at_rest(facts: &Facts) -> Verdict {
             problems.map(|problems| format!("Its tags block rollouts until they are fixed. {problems}"))
         }
     };
+    if last.is_some_and(|last| last.has_failed_with(target)) {
+        let summary = format!("the group launches {target} again, although its rollout failed");
+        let advice = format!("Point it at a good source. To try this one again: changeover retry {typed}");
+        return (Phase::Failed, State::Failed, summary, Some(advice));
+    }
     if members.iter().all(|(_, matched)| *matched == Match::Current) {
         let summary = format!("every instance runs {target}");
         return (managed(Phase::UpToDate), State::Done, summary, fix_settings);

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use changeover_core::drain::{Claim, Drain, DrainObservation, Registration, Verdict, verdict};
 use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
+use changeover_core::rollout::Inspection;
 use changeover_core::{
-    Cluster, Host, HostStatus, InstanceId, Needs, Room, Service, Stage, Task, TaskDetails,
+    Cluster, Fleet, Host, HostStatus, InstanceId, Needs, Room, Service, Stage, Task, TaskDetails, WayBack,
 };
 
 use crate::world::{Flaw, Instance, World};
@@ -139,17 +140,45 @@ impl Ecs {
                 (*desired as u32, own().count() as u32, Needs { memory: 1, ..Needs::default() });
             cluster.services.insert(
                 name.clone(),
-                Service { desired, running, max_percent: 200, needs, ..Service::default() },
+                Service {
+                    desired,
+                    running,
+                    min_healthy_percent: 100,
+                    max_percent: 200,
+                    needs,
+                    ..Service::default()
+                },
             );
         }
         seen.fleet.drains = self.drains.clone();
-        let new: Vec<InstanceId> = seen.busy_new_hosts(&cluster).map(|host| host.instance.clone()).collect();
-        for name in seen.awaited_services() {
-            let tasks = new.iter().flat_map(|id| self.on(id).map(|it| (id.clone(), it.clone())));
-            cluster
-                .new_tasks
-                .insert(name.to_owned(), tasks.filter(|(_, it)| it.task.service() == Some(name)).collect());
-        }
         seen.fleet.cluster = Some(cluster);
+        self.inspect(&Inspection::Health(seen.awaited_services()), &mut seen.fleet);
+    }
+
+    /// It shows no stopped task, so only proof can find a flaw.
+    pub fn inspect(&self, what: &Inspection, fleet: &mut Fleet) {
+        if *what == Inspection::WayBack {
+            return fleet.way_back = WayBack::Closed("the toy group has none".into());
+        }
+        let cluster = fleet.cluster.as_mut().unwrap();
+        match what {
+            Inspection::Hosts(ids) => {
+                cluster.tasks.extend(
+                    ids.iter().map(|id| (id.clone(), self.on(id).map(|it| it.task.clone()).collect())),
+                );
+            }
+            Inspection::Tasks(names) | Inspection::Lives(names) | Inspection::Health(names) => {
+                for name in names {
+                    let own = self.tasks.iter().filter(|it| it.task.service() == Some(name));
+                    let own = own.map(|it| (it.task.host.as_str().into(), it.clone()));
+                    cluster.service_tasks.insert(name.clone(), own.collect());
+                    cluster.lives_read.insert(name.clone());
+                    cluster.health_read.insert(name.clone());
+                }
+            }
+            Inspection::Needs(names) => cluster.needs_read.extend(names.clone()),
+            Inspection::Stopped => cluster.stopped = Some(Vec::new()),
+            other => panic!("{other:?}"),
+        }
     }
 }

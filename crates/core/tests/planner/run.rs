@@ -135,9 +135,8 @@ impl Run {
         }
         let mut seen = self.observe();
         let mut step = seen.track().then(|| seen.decide());
-        while let Some(Step::Inspect(ids)) = &step {
-            let read = ids.iter().map(|id| (id.clone(), self.ecs.on(id).map(|it| it.task.clone()).collect()));
-            seen.fleet.cluster.as_mut().unwrap().tasks.extend(read);
+        while let Some(Step::Inspect(what)) = &step {
+            self.ecs.inspect(what, &mut seen.fleet);
             step = Some(seen.decide());
         }
         step.iter().for_each(|step| seen.commit(step));

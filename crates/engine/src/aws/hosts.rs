@@ -7,7 +7,7 @@ use aws_sdk_ecs::types::{
 };
 use changeover_core::{CORDON, Host, HostStatus, InstanceId, Port, Resources, Room};
 
-use super::{Aws, During, count, owned, short_name};
+use super::{Aws, During, count, owned, short_name, timestamp};
 use crate::{Error, Result, Unless, each};
 
 /// Each cluster that knows some instances, with their container instance ARNs. None if the account has
@@ -51,6 +51,8 @@ fn host(it: &ContainerInstance) -> Host {
         arn: owned(it.container_instance_arn()),
         instance: InstanceId(owned(it.ec2_instance_id())),
         instance_type: attribute("ecs.instance-type").and_then(|attribute| attribute.value.clone()),
+        image: attribute("ecs.ami-id").and_then(|attribute| attribute.value.clone()),
+        registered_at: it.registered_at().and_then(timestamp),
         status: match it.status() {
             Some("ACTIVE") => HostStatus::Active,
             Some("DRAINING") => HostStatus::Draining,
@@ -63,6 +65,7 @@ fn host(it: &ContainerInstance) -> Host {
         registered,
         room: Room { cpu, memory, gpus, interfaces: None, ports_taken },
         trunked: attribute("ecs.awsvpc-trunk-id").is_some(),
+        interfaces: None,
         cordoned: attribute(CORDON).is_some(),
     }
 }

@@ -42,6 +42,10 @@ impl Aws {
         };
         let named = named
             .ok_or_else(|| Error::reply("DescribeAutoScalingGroups", "the group has no launch source"))?;
+        self.resolve_all(named).await
+    }
+
+    pub(crate) async fn resolve_all(&self, named: &Target<Reference>) -> Result<Target> {
         let (base, mut overrides) = (self.resolve(&named.base).await?, Vec::new());
         for Override { instance_type, weight, source } in named.overrides.iter().flatten().cloned() {
             let source = if source == named.base { base.clone() } else { self.resolve(&source).await? };
@@ -65,6 +69,18 @@ impl Aws {
             _ => image.clone().map(|id| Image { id, public: false }),
         };
         Ok(Source::Template { id: id.clone(), version, image })
+    }
+
+    /// The image that a source launches, whatever its aliases say now.
+    pub(crate) async fn image_launched_by(&self, source: &Source) -> Result<Option<String>> {
+        Ok(match source {
+            Source::Types(_) => None,
+            Source::Configuration(name) => self.launch_configuration(name).await?.and_then(|it| it.image_id),
+            Source::Template { image: Some(image), .. } => Some(image.id.clone()),
+            Source::Template { id, version, .. } => {
+                image_of(&self.template_version(id, &version.to_string(), false).await?).map(str::to_owned)
+            }
+        })
     }
 
     pub(crate) async fn source_exists(&self, source: &Source) -> Result<bool> {

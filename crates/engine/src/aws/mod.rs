@@ -19,6 +19,7 @@ mod repoint;
 mod scaling;
 mod services;
 pub mod stacks;
+mod stopped;
 pub(crate) mod table;
 pub mod tasks;
 
@@ -33,7 +34,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::DateTime;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use changeover_core::{InstanceId, TaskDefinition};
+use changeover_core::{InstanceId, TaskDefinition, TaskDetails};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::is_throttle;
@@ -45,6 +46,8 @@ pub struct Aws {
     sleeper: SharedAsyncSleep,
     /// Task definitions never change, so they are read once.
     definitions: Mutex<BTreeMap<String, TaskDefinition>>,
+    /// Nor do tasks that have stopped. By cluster and ARN, for as long as ECS lists them.
+    stopped: Mutex<BTreeMap<String, BTreeMap<String, TaskDetails>>>,
 }
 
 impl Aws {
@@ -54,6 +57,7 @@ impl Aws {
             clock: config.time_source().unwrap_or_default(),
             sleeper: config.sleep_impl().unwrap_or_else(|| SharedAsyncSleep::new(TokioSleep::new())),
             definitions: Mutex::default(),
+            stopped: Mutex::default(),
         }
     }
 

@@ -30,6 +30,14 @@ impl Aws {
         .await
     }
 
+    /// ECS's managed scaling is such a policy too.
+    pub(crate) async fn has_scaling_policy(&self, group: &str) -> Result<bool> {
+        let request = self.clients.autoscaling().describe_policies().auto_scaling_group_name(group);
+        let policies =
+            request.into_paginator().items().send().try_collect().await.during("DescribePolicies")?;
+        Ok(policies.iter().any(|policy| policy.enabled() != Some(false)))
+    }
+
     pub(crate) async fn terminate(&self, group: &str, ids: &[InstanceId], decrement: bool) -> Result<()> {
         for batch in ids.chunks(100) {
             self.once(async || {

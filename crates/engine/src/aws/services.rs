@@ -10,7 +10,7 @@ use changeover_core::{Needs, Port, Service, TaskDefinition};
 
 use super::balancers::balancers;
 use super::hosts::{no_cluster, only_missing};
-use super::{Aws, During, count, owned, short_name};
+use super::{Aws, During, count, owned, short_name, timestamp};
 use crate::{Error, Result, Unless, each};
 
 fn service(service: &types::Service) -> Service {
@@ -21,7 +21,15 @@ fn service(service: &types::Service) -> Service {
     let primary = service.task_sets().iter().find(|set| set.status() == Some("PRIMARY"));
     let attached = || primary.map_or(service.load_balancers(), |set| set.load_balancers()).iter();
     let definition = primary.and_then(|set| set.task_definition()).or(service.task_definition());
+    let latest = service.deployments().iter().find(|it| it.status() == Some("PRIMARY"));
+    let replacing = latest.filter(|_| service.deployments().len() > 1).and_then(|it| it.created_at());
+    let other_sets = service.task_sets().iter().filter(|_| service.task_sets().len() > 1);
     Service {
+        deploying_since: replacing
+            .into_iter()
+            .chain(other_sets.filter_map(|set| set.created_at()))
+            .filter_map(timestamp)
+            .max(),
         daemon: service.scheduling_strategy() == Some(&SchedulingStrategy::Daemon),
         desired: count(service.desired_count()),
         running: count(service.running_count()),

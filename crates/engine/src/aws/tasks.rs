@@ -1,7 +1,7 @@
 //! ECS tasks.
 
 use aws_sdk_ecs::types::{self, DesiredStatus, HealthStatus};
-use changeover_core::{Stage, Task, TaskDetails};
+use changeover_core::{Stage, Stop, Task, TaskDetails};
 
 use super::hosts::{no_cluster, only_missing};
 use super::{Aws, During, owned, short_name, timestamp};
@@ -12,6 +12,24 @@ pub enum TasksOf<'a> {
     Host(&'a str),
     Service(&'a str),
     Cluster,
+}
+
+fn stop(it: &types::Task) -> Option<Stop> {
+    // Once one container has failed, ECS ends the others with SIGTERM or SIGKILL.
+    let blame = |it: &&types::Container| match it.exit_code() {
+        _ if it.reason().is_some() => 0,
+        Some(137 | 143) => 2,
+        Some(0) | None => 3,
+        Some(_) => 1,
+    };
+    let failed = it.containers().iter().min_by_key(blame);
+    Some(Stop {
+        at: timestamp(it.stopping_at().or(it.stopped_at())?)?,
+        code: owned(it.stop_code()),
+        reason: owned(it.stopped_reason()),
+        exit_code: failed.and_then(|container| container.exit_code()),
+        container_reason: failed.and_then(|container| container.reason.clone()),
+    })
 }
 
 fn task(it: &types::Task) -> TaskDetails {
@@ -46,6 +64,7 @@ fn task(it: &types::Task) -> TaskDetails {
         memory: it.memory().and_then(|size| size.parse().ok()),
         created: it.created_at().and_then(timestamp),
         started: it.started_at().and_then(timestamp),
+        stop: stop(it),
     }
 }
 

@@ -1,13 +1,14 @@
 //! What an operator can ask of one instance.
 
+use changeover_core::drain::release::ReleaseCost;
 use changeover_core::drain::{Drain, DrainObservation};
 use changeover_core::text::quoted;
-use changeover_core::{Group, InstanceId};
+use changeover_core::{BalancerHealth, Cluster, Group, InstanceId, Lifecycle};
 
 use super::{Pass, read, run, start};
 use crate::error::refuse;
 use crate::store::until_no_conflict;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, tasks};
 
 /// Moves an instance's tasks off it, and keeps it empty until [`undrain`].
 pub async fn drain(engine: &Engine, instance: &InstanceId) -> Result<Option<Drain>> {
@@ -41,15 +42,35 @@ pub async fn undrain(engine: &Engine, instance: &InstanceId) -> Result<()> {
     .await
 }
 
+/// What [`release`] would stop. This only reads.
+pub async fn release_cost(engine: &Engine, instance: &InstanceId) -> Result<ReleaseCost> {
+    let (aws, instances) = (&engine.aws, std::slice::from_ref(instance));
+    let group = tagged_group_of(engine, instance).await?;
+    let is_held = aws
+        .membership(instance)
+        .await?
+        .is_some_and(|(_, it)| matches!(it, Lifecycle::TerminatingWait | Lifecycle::WarmedWait));
+    if !is_held && !Pass::load(engine, &group, instance).await?.drain.is_wanted() {
+        return Err(not_draining(instance));
+    }
+    let found = aws.locate(instances, group.policy().cluster.as_deref()).await?;
+    let Some((name, _)) = found.into_iter().flatten().next() else { return Ok(ReleaseCost::default()) };
+    let (mut cluster, mut health) =
+        (Cluster { hosts: aws.hosts(&name).await?, name, ..Cluster::default() }, BalancerHealth::new());
+    tasks::on_hosts(aws, &mut cluster, instances).await?;
+    let replicas: Vec<String> =
+        cluster.services.iter().filter(|(_, it)| !it.daemon).map(|(name, _)| name.clone()).collect();
+    tasks::with_health(aws, &mut cluster, &replicas, &mut health).await?;
+    Ok(ReleaseCost::of(instance, &cluster, &health, aws.now()))
+}
+
 /// Stops a draining instance's tasks gracefully. It goes once they have stopped.
 pub async fn release(engine: &Engine, instance: &InstanceId) -> Result<Option<Drain>> {
     let group = tagged_group_of(engine, instance).await?;
     until_no_conflict(async || {
         let mut pass = Pass::load(engine, &group, instance).await?;
         if !pass.drain.is_wanted() && !pass.join_hook(None).await? {
-            return Err(Error::Refused(format!(
-                "{instance} is not draining. To start: changeover drain {instance}"
-            )));
+            return Err(not_draining(instance));
         }
         // Listing afresh lets every task be stopped at once.
         (pass.drain.forced, pass.drain.last_listing) = (true, None);
@@ -57,6 +78,10 @@ pub async fn release(engine: &Engine, instance: &InstanceId) -> Result<Option<Dr
     })
     .await?;
     engine.store.get(&instance.0).await
+}
+
+fn not_draining(instance: &InstanceId) -> Error {
+    Error::Refused(format!("{instance} is not draining. To start: changeover drain {instance}"))
 }
 
 /// With `mode=off` no drain starts, but one that has begun can still be ended.

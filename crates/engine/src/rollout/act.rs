@@ -7,7 +7,7 @@ use tracing::instrument;
 use super::{Execution, ExecutionState};
 use crate::concurrent::all_of;
 use crate::store::until_no_conflict;
-use crate::{Engine, Error, Result, drain, refuse};
+use crate::{Engine, Error, Result, drain, refuse, repoint};
 
 /// The step is claimed first, so it is carried out once at most, however often this is called.
 #[instrument(skip_all, fields(group = state.group, rollout = state.rollout))]
@@ -27,7 +27,9 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
         }
         Ok::<(), Error>(())
     };
-    step.error = match engine.aws.until(claimed + ACT_WITHIN, work).await {
+    let result = engine.aws.until(claimed + ACT_WITHIN, work).await;
+    step.is_final = matches!(result, Some(Err(Error::CannotRepoint(_))));
+    step.error = match result {
         Some(result) => result.err().map(|error| error.to_string()),
         None => Some("the step ran out of time".into()),
     };
@@ -93,14 +95,8 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::Stop(id) => aws.stop_instance(id).await,
         Action::Retype(id, to) => aws.set_instance_type(id, to).await,
         Action::Start(id) => aws.start_instance(id).await,
-        Action::Repoint(target) => {
-            // The owner may have moved on since the plan, and that change stands.
-            let present = aws.target(&group_of(engine, rollout).await?).await?;
-            if rollout.targets.tried.contains(&present) {
-                aws.repoint(name, target, &rollout.id).await
-            } else {
-                Ok(())
-            }
+        Action::Repoint(_) => {
+            repoint::call(engine, name).await?.refused.map_or(Ok(()), |why| Err(Error::CannotRepoint(why)))
         }
     }
 }

@@ -6,17 +6,21 @@ use changeover_core::set::{self, set_name};
 use changeover_core::text::quoted;
 use changeover_core::trigger::LastSeen;
 
-use super::{lock, observe, orders, sets};
+use super::{lock, orders, sets};
 use crate::store::{Store, Stored};
-use crate::{Engine, Error, Result, refuse};
+use crate::{Engine, Error, Result, refuse, way_back};
 
 pub async fn roll(engine: &Engine, name: &str, request: Request) -> Result<Rollout> {
     start(engine, &engine.aws.existing_group(name).await?, request).await
 }
 
-async fn start(engine: &Engine, group: &Group, request: Request) -> Result<Rollout> {
+fn check(group: &Group, request: &Request) -> Result<()> {
     let problems = group.policy_with(&request.overrides).problems_text("\n");
-    refuse(group.why_unmanaged().or(problems).or(request.unknown_instance(group)))?;
+    refuse(group.why_unmanaged().or(problems).or(request.unknown_instance(group)))
+}
+
+async fn start(engine: &Engine, group: &Group, request: Request) -> Result<Rollout> {
+    check(group, &request)?;
     let stored = unlocked(&engine.store, &group.name).await?;
     let from = engine.store.get::<LastSeen>(&group.name).await?.map(|seen| seen.target);
     let rollout =
@@ -42,14 +46,17 @@ pub async fn retype(engine: &Engine, name: &str, to: &str, request: Request) -> 
     engine.aws.tag_instances(&group.member_ids(), "instance-type", &to).await.map(|()| rollout)
 }
 
-/// Starts again what the last rollout did not finish, with the same settings.
+/// Starts again what the last rollout did not finish, or rolled back, with the same settings.
 pub async fn retry(engine: &Engine, name: &str, by: &str) -> Result<Rollout> {
     let group = engine.aws.existing_group(name).await?;
-    let last =
-        unlocked(&engine.store, name).await?.value.filter(|it| it.outcome() != Some(Outcome::Succeeded));
+    let stored = unlocked(&engine.store, name).await?;
     let none = || format!("{name} has no unfinished rollout. To start one: changeover roll {}", quoted(name));
-    start(engine, &group, last.ok_or_else(|| Error::Refused(none()))?.request.clone().repeated(by, &group))
-        .await
+    let last = stored.value.as_ref().filter(|it| it.outcome() != Some(Outcome::Succeeded));
+    let last = last.ok_or_else(|| Error::Refused(none()))?;
+    let request = last.request.clone().repeated(by, &group);
+    check(&group, &request)?;
+    let rollout = last.retried(request, engine.aws.target(&group).await?, fastrand::u16(..), engine.now());
+    lock::start(engine, stored, &rollout).await.map(|()| rollout)
 }
 
 /// Turns the active rollout back, or undoes the last one.
@@ -63,9 +70,9 @@ pub async fn rollback(engine: &Engine, name: &str, by: &str) -> Result<Rollout> 
         return cannot("its last rollout is rolled back already");
     }
     if last.targets.tried.contains(&engine.aws.target(&group).await?)
-        && let Some(why) = observe::no_way_back(engine, last).await?
+        && let Some(why) = way_back::read(engine, last).await?.why_closed()
     {
-        return cannot(&why);
+        return cannot(why);
     }
     if last.is_active() {
         return orders::give(engine, name, Verb::Rollback, by).await;

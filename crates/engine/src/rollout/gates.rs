@@ -2,18 +2,18 @@
 
 use std::net::IpAddr;
 
+use changeover_core::InstanceId;
 use changeover_core::gates::scripts::{CheckStep, after_command, after_function};
 use changeover_core::gates::{self, Gate, Read};
 use changeover_core::planner::Observation;
 use changeover_core::rollout::Check;
-use changeover_core::{Balancer, BalancerHealth, InstanceId};
 use changeover_net::probe::{ProbeReply, ProbeRequest};
 use serde_json::json;
 
 use crate::aws::Aws;
 use crate::aws::documents::Command;
 use crate::aws::tasks::TasksOf;
-use crate::{Error, Result, each};
+use crate::{Error, Result, each, tasks};
 
 /// Gives each member the first of these gates that it does not pass.
 pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Result<()> {
@@ -27,7 +27,7 @@ pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Re
                     aws.running_tasks(cluster, hosts.iter().map(|it| TasksOf::Host(it))).await?;
             }
             Some(Read::Balancers(all)) => {
-                read_balancers(aws, &all, &mut seen.fleet.evidence.balancers).await?
+                tasks::read_balancers(aws, &all, &mut seen.fleet.evidence.balancers).await?
             }
             Some(Read::Instances(ids)) => seen.fleet.evidence.instances = aws.instances(&ids).await?,
             Some(Read::Ports(instance, addresses)) => probe(aws, &instance, &addresses, seen).await?,
@@ -40,16 +40,6 @@ pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Re
         }
         gates::judge(*gate, seen);
     }
-    Ok(())
-}
-
-/// A balancer that could not be read just now is a reason to try again. One that never can be is an answer.
-pub async fn read_balancers(aws: &Aws, balancers: &[Balancer], health: &mut BalancerHealth) -> Result<()> {
-    let read = balancers.iter().map(async |balancer| match aws.target_health(balancer).await {
-        Err(error) if error.is_transient() => Err(error),
-        targets => Ok((balancer.clone(), targets.map_err(|error| error.to_string()))),
-    });
-    health.extend(each(read).await?);
     Ok(())
 }
 

@@ -1,8 +1,11 @@
 //! Rollouts: the state machine's tasks, the lock, and what operators can ask for.
 
 mod act;
+pub(crate) mod aftermath;
+mod announce;
 pub mod control;
 mod gates;
+mod inspect;
 pub(crate) mod lock;
 mod observe;
 pub mod orders;

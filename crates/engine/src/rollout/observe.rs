@@ -1,20 +1,21 @@
 //! Reading everything that the planner needs to know. Nothing here writes, or runs anything.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
+use changeover_core::deaths::FailedImage;
 use changeover_core::drain::Drain;
 use changeover_core::gates::BUILT_IN;
 use changeover_core::planner::Observation;
-use changeover_core::rollout::{Blocker, ConflictingUpdate, Rollout};
+use changeover_core::rollout::{Blocker, Change, ConflictingUpdate, Rollout};
 use changeover_core::trigger::LastSeen;
-use changeover_core::{Cluster, Fleet, Group, GroupKind, InstanceId, Lifecycle, Match, Stage, Task, Units};
+use changeover_core::{Cluster, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Units};
 
 use super::{gates, sets};
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
 use crate::records::ClusterTurn;
 use crate::store::{Store, Stored};
-use crate::{Engine, Result, members, placement};
+use crate::{Engine, Result, each, members, tasks};
 
 /// The observation holds a copy of `rollout` that knows the group's present members. With it comes
 /// the record of whose turn it is in the cluster.
@@ -53,7 +54,9 @@ pub async fn observe(
     }
     if let Some(cluster) = &mut cluster {
         Box::pin(read_services(aws, &seen, cluster)).await?;
-        Box::pin(read_new_tasks(aws, &mut seen, cluster)).await?;
+        let awaited = seen.awaited_services();
+        Box::pin(tasks::with_health(aws, cluster, &awaited, &mut seen.fleet.evidence.balancers)).await?;
+        seen.fleet.failed_images = failed_images(&engine.store, &seen.rollout, &cluster.name).await?;
     }
     seen.fleet.cluster = cluster;
     Box::pin(gates::judge(aws, BUILT_IN, &mut seen)).await?;
@@ -75,8 +78,8 @@ async fn read_group(engine: &Engine, seen: &mut Observation) -> Result<()> {
     warm.retain(|member| member.lifecycle != Lifecycle::Gone);
     let warm = members::matched(aws, warm, &seen.fleet.target).await?.into_iter();
     seen.fleet.outdated_warm = warm.filter(|(_, it)| *it == Match::Outdated).map(|(it, _)| it.id).collect();
-    if seen.may_roll_back() {
-        seen.fleet.no_way_back = no_way_back(engine, &seen.rollout).await?;
+    if seen.rollout.needs_change() {
+        seen.rollout.set_change(read_change(aws, &seen.fleet).await?);
     }
     Ok(())
 }
@@ -91,22 +94,6 @@ async fn conflicting_update(aws: &Aws, group: &Group) -> Result<Option<Conflicti
         }
         _ => None,
     })
-}
-
-/// Why the group could not be pointed at the rollout's previous target. None if it could.
-pub async fn no_way_back(engine: &Engine, rollout: &Rollout) -> Result<Option<String>> {
-    let Some(previous) = &rollout.targets.previous else {
-        return Ok(Some("no earlier launch source is known".into()));
-    };
-    if let Some(why) = previous.why_no_rollback(engine.stack.template_rollback) {
-        return Ok(Some(why.into()));
-    }
-    for source in previous.sources() {
-        if !engine.aws.source_exists(source).await? {
-            return Ok(Some(format!("{source} no longer exists")));
-        }
-    }
-    Ok(None)
 }
 
 pub async fn past_limit(store: &Store, group: &Group) -> Result<Option<Blocker>> {
@@ -147,57 +134,21 @@ async fn read_services(aws: &Aws, seen: &Observation, cluster: &mut Cluster) -> 
     Ok(())
 }
 
-/// The tasks on new instances from which services get their proof, and all that their health rests on.
-async fn read_new_tasks(aws: &Aws, seen: &mut Observation, cluster: &mut Cluster) -> Result<()> {
-    let awaited = seen.awaited_services();
-    if awaited.is_empty() {
-        return Ok(());
-    }
-    let hosts: BTreeMap<&str, &InstanceId> =
-        seen.busy_new_hosts(cluster).map(|it| (&*it.arn, &it.instance)).collect();
-    // Whichever takes fewer calls: by service, two for each hundred tasks, or one for each host.
-    let pages =
-        awaited.iter().filter_map(|name| cluster.services.get(*name)).map(|it| 2 * (it.desired / 100 + 1));
-    let tasks = match (pages.sum::<u32>() as usize) < hosts.len() {
-        true => aws.running_tasks(&cluster.name, awaited.iter().map(|name| TasksOf::Service(name))).await?,
-        false => aws.running_tasks(&cluster.name, hosts.keys().map(|arn| TasksOf::Host(arn))).await?,
-    };
-    let mut by_service: BTreeMap<_, Vec<_>> =
-        awaited.iter().map(|name| (name.to_string(), Vec::new())).collect();
-    for details in tasks {
-        let unproved = details.task.service().filter(|name| !seen.rollout.progress.proved.contains(*name));
-        if let Some((name, instance)) = unproved.zip(hosts.get(details.task.host.as_str())) {
-            by_service.entry(name.to_owned()).or_default().push(((*instance).clone(), details));
-        }
-    }
-    let found = || by_service.iter().filter(|(_, tasks)| !tasks.is_empty());
-    aws.add_services(&cluster.name, &mut cluster.services, found().map(|(name, _)| name.as_str())).await?;
-    for (name, tasks) in found() {
-        let Some(service) = cluster.services.get(name).filter(|service| !service.daemon) else { continue };
-        gates::read_balancers(aws, &service.balancers, &mut seen.fleet.evidence.balancers).await?;
-        for (_, details) in tasks {
-            cluster
-                .definitions
-                .insert(details.definition.clone(), aws.task_definition(&details.definition).await?);
-        }
-    }
-    cluster.new_tasks = by_service;
-    Ok(())
+/// The images and the alias that people must be told of, if the target fails.
+async fn read_change(aws: &Aws, fleet: &Fleet) -> Result<Change> {
+    let sources: BTreeSet<&Source> = fleet.target.sources().collect();
+    let images = each(sources.into_iter().map(|source| aws.image_launched_by(source))).await?;
+    let named = fleet.group.auto_scaling().and_then(|it| it.launch.as_ref());
+    Ok(Change {
+        images: images.into_iter().flatten().collect(),
+        alias: named.and_then(|it| it.alias(&fleet.target)),
+    })
 }
 
-/// Reads the tasks of some instances, and what it takes to place those elsewhere.
-pub async fn inspect(aws: &Aws, fleet: &mut Fleet, instances: &[InstanceId]) -> Result<()> {
-    let Some(cluster) = &mut fleet.cluster else { return Ok(()) };
-    let hosts = instances.iter().filter_map(|id| cluster.hosts.get(id)).map(|host| TasksOf::Host(&host.arn));
-    let mut by_host: BTreeMap<String, Vec<Task>> = BTreeMap::new();
-    for details in aws.running_tasks(&cluster.name, hosts).await? {
-        by_host.entry(details.task.host.clone()).or_default().push(details.task);
-    }
-    let services = by_host.values().flatten().filter_map(Task::service);
-    aws.add_services(&cluster.name, &mut cluster.services, services).await?;
-    for id in instances {
-        let tasks = cluster.hosts.get(id).and_then(|host| by_host.remove(&host.arn));
-        cluster.tasks.insert(id.clone(), tasks.unwrap_or_default());
-    }
-    placement::read(aws, cluster).await
+async fn failed_images(store: &Store, rollout: &Rollout, cluster: &str) -> Result<Vec<FailedImage>> {
+    let change =
+        rollout.targets.change.as_ref().filter(|_| !rollout.is_rolling_back() && rollout.ending().is_none());
+    let images = change.into_iter().flat_map(|change| &change.images);
+    let found = each(images.map(async |image| store.get(&FailedImage::name(cluster, image)).await)).await?;
+    Ok(found.into_iter().flatten().collect())
 }

@@ -2,15 +2,16 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use changeover_core::Alert;
+use changeover_core::deaths::FailedImage;
 use changeover_core::gates::CHECKS;
 use changeover_core::rollout::{
     Action, Ending, ExecutionStatus, Orders, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
 use changeover_core::time::{STALE, seconds};
-use serde_json::json;
 use tracing::{Span, field, instrument};
 
+use super::announce::announce;
+use super::inspect::inspect;
 use super::{Execution, ExecutionState, gates, lock, observe, orders, wake};
 use crate::aws::documents::Command;
 use crate::records::{ClusterTurn, PastRollout, TaskToken};
@@ -143,14 +144,20 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
             return end(rollout, ending);
         } else if let Some(blocker) = observe::past_limit(store, &group).await? {
             return end(rollout, Ending { outcome: Outcome::Failed, reason: blocker.refusal() });
+        } else if rollout.targets.retrying.is_some() {
+            let (present, policy) =
+                (aws.target(&group).await?, group.policy_with(&rollout.request.overrides));
+            if let Some(step) = rollout.point_at_retried(&present, &policy, aws.now()) {
+                return Ok((step, None));
+            }
         }
     }
     let (mut seen, turn) = observe::observe(engine, &group, rollout).await?;
     Box::pin(gates::judge(aws, CHECKS, &mut seen)).await?;
     seen.now = aws.now();
     let mut step = if seen.track() { seen.decide() } else { Step::poll(Wait::Settling, seconds(4)) };
-    while let Step::Inspect(instances) = &step {
-        Box::pin(observe::inspect(aws, &mut seen.fleet, instances)).await?;
+    while let Step::Inspect(what) = &step {
+        Box::pin(inspect(engine, &mut seen, what)).await?;
         seen.now = aws.now();
         step = seen.decide();
     }
@@ -159,6 +166,10 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
         && matches!(actions[..], [Action::Drain(..)])
     {
         store.save(&mut turn, &ClusterTurn { group: group.name.clone(), until: aws.now() + STALE }).await?;
+    }
+    for failed in seen.failed_images(rollout) {
+        let name = FailedImage::name(seen.rollout.cluster.as_deref().unwrap_or_default(), &failed.image);
+        store.save(&mut store.load(&name).await?, &failed).await?;
     }
     seen.now = aws.now();
     seen.commit(&step);
@@ -180,17 +191,6 @@ async fn send_checks(
     let refused: Vec<_> = each(sends).await?.into_iter().flatten().collect();
     refused.iter().for_each(|(id, error)| rollout.note_check_not_sent(id.clone(), error, engine.now()));
     Ok(refused.is_empty())
-}
-
-async fn announce(engine: &Engine, rollout: &Rollout, alert: Alert) -> Result<()> {
-    let detail = json!({
-        "group": rollout.group,
-        "rollout": rollout.id,
-        "execution": engine.stack.execution_arn(rollout),
-        "status": rollout.status,
-        "outcome": rollout.outcome(),
-    });
-    engine.alerts.send_with(&rollout.group, alert, &detail).await
 }
 
 async fn report_end(engine: &Engine, rollout: &Rollout) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use changeover_core::findings::{self, Finding};
 use changeover_core::planner::{Observation, ids};
-use changeover_core::rollout::{Request, Rollout, Scope};
+use changeover_core::rollout::{Inspection, Request, Rollout, Scope};
 
-use super::observe::{inspect, no_way_back, observe, past_limit};
+use super::inspect::inspect;
+use super::observe::{observe, past_limit};
 use crate::records::PastRollout;
 use crate::status::Subject;
 use crate::store::Store;
@@ -42,10 +43,7 @@ impl Preview {
     pub async fn of_next_change(engine: &Engine, subject: Subject) -> Result<Preview> {
         let request = Request { scope: Scope::All, ..Request::default() };
         let Preview { subject, mut seen } = Preview::of_request(engine, subject, request).await?;
-        if seen.fleet.no_way_back.is_some() {
-            seen.rollout.assume_next_change();
-            seen.fleet.no_way_back = no_way_back(engine, &seen.rollout).await?;
-        }
+        seen.rollout.assume_next_change();
         // What a rollout in progress has suspended, it also resumes.
         let suspended = &mut seen.fleet.group.suspended;
         suspended.retain(|it| subject.active().is_none_or(|active| !active.restore.suspended.contains(it)));
@@ -61,7 +59,9 @@ impl Preview {
     /// Reads the tasks of the instances that are to be replaced, and says what would stop the rollout.
     pub async fn obstacles(&mut self, engine: &Engine) -> Result<Vec<Finding>> {
         let busy = ids(&self.seen.context().all(|it| it.is_due() && it.tasks() > 0));
-        Box::pin(inspect(&engine.aws, &mut self.seen.fleet, &busy)).await?;
+        for what in [Inspection::Hosts(busy), Inspection::WayBack] {
+            Box::pin(inspect(engine, &mut self.seen, &what)).await?;
+        }
         let past_limit = past_limit(&engine.store, &self.subject.group).await?;
         Ok(findings::rollout::obstacles(&self.seen.context(), past_limit))
     }

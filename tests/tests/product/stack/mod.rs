@@ -52,7 +52,14 @@ fn load(template: &str, machines: &[(&str, &str)]) -> Arc<Stack> {
     let texts: Vec<String> = paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
     let shipped =
         paths.iter().zip(&texts).map(|(path, text)| (path.file_name().unwrap().to_str().unwrap(), &**text));
-    Arc::new(Stack::load(template, &machines.iter().copied().chain(shipped).collect::<Vec<_>>()).unwrap())
+    Arc::new(
+        Stack::load(
+            template,
+            &machines.iter().copied().chain(shipped).collect::<Vec<_>>(),
+            &Default::default(),
+        )
+        .unwrap(),
+    )
 }
 
 struct Run {

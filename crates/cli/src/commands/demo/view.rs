@@ -21,6 +21,8 @@ pub struct View {
     sentence: String,
     /// The most outdated instances seen at once: what there is to replace.
     to_replace: usize,
+    /// The group has been pointed back, so it is the flawed instances that are outdated.
+    is_rolling_back: bool,
     /// The group's size before the surge, below which serving must not fall.
     floor: Option<u32>,
     news: VecDeque<String>,
@@ -35,6 +37,9 @@ impl View {
         self.fleet = frame.fleet;
         self.floor = self.floor.or(self.fleet.groups.first().map(|group| group.desired));
         self.execution = frame.executions.into_iter().next();
+        if !self.is_rolling_back && self.fleet.instances.iter().any(|it| it.flawed && it.outdated) {
+            (self.is_rolling_back, self.to_replace) = (true, 0);
+        }
         self.to_replace = self.to_replace.max(self.outdated());
         for Entry { at, event } in timeline {
             match event {
@@ -90,6 +95,7 @@ impl View {
         );
         match self.to_replace {
             0 => spread(&bar, "up to date"),
+            all if self.is_rolling_back => spread(&bar, &format!("{gone} of {all} bad instances gone")),
             all => spread(&bar, &format!("{gone} of {all} old instances gone")),
         }
     }
@@ -141,7 +147,8 @@ impl View {
     }
 
     fn instance(&self, instance: &InstanceView) -> String {
-        let (age, own) = match instance.outdated || self.to_replace == 0 {
+        let (age, own) = match instance.outdated || self.to_replace == 0 || self.is_rolling_back {
+            true if instance.flawed => ("bad", Style::new().red()),
             true => ("old", Style::new()),
             false => ("new", Style::new().green()),
         };

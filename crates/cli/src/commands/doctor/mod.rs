@@ -178,7 +178,8 @@ async fn think_through(engine: &Engine, group: Group, phase: &mut Option<Phase>)
     *phase = Some(status.phase);
     if status.state == State::Failed || (status.rollout.is_some() && !status.phase.is_moving()) {
         let fix = status.advice.unwrap_or_else(|| "See changeover history.".into());
-        found.push(Finding::warning("rollout", sentence(status.summary), fix));
+        let level = if status.launches_failed_source { Level::Problem } else { Level::Warning };
+        found.push(Finding { level, ..Finding::warning("rollout", sentence(status.summary), fix) });
     }
     found.extend(findings::rollout::impassable_gates(&cx));
     found.extend(or_unchecked("gates", "the checks", deployed::missing(&engine.aws, &preview.seen).await));

@@ -13,7 +13,6 @@ use console::style;
 
 use self::overview::Overview;
 use self::snapshot::Snapshot;
-pub use self::snapshot::link;
 use self::tasks::TaskCache;
 use super::exit::until_interrupted;
 use crate::screen::{ChangeLog, Format, Live, Page, Show, say};

@@ -3,6 +3,7 @@
 use changeover_core::planner::{InstanceView, PlanContext, State, estimate, tally};
 use changeover_core::rollout::{Reason, Role, Rollout, Wait};
 use changeover_core::status::Phase;
+use changeover_core::text::console_link;
 use changeover_core::{InstanceId, Sizes, Task, Units};
 use changeover_engine::rollout::Preview;
 use changeover_engine::{Engine, Result};
@@ -124,7 +125,7 @@ fn run(engine: &Engine, rollout: &Rollout, cx: &PlanContext) -> Run {
         wait: rollout.waiting.as_ref().map(|waiting| waiting.wait.clone()),
         seconds_left: (phase.is_moving() && rollout.ending().is_none())
             .then(|| estimate::remaining(cx).as_secs()),
-        link: link(&execution),
+        link: console_link(&execution),
         execution,
     }
 }
@@ -150,15 +151,4 @@ fn instance(view: &InstanceView, cache: &TaskCache) -> Instance {
             .or(view.host.map(|host| host.counted_tasks)),
         tasks,
     }
-}
-
-/// The execution's page in the console.
-pub fn link(execution: &str) -> String {
-    let part = |index: usize| execution.split(':').nth(index).unwrap_or_default();
-    let host = match part(1) {
-        "aws-cn" => "console.amazonaws.cn",
-        "aws-us-gov" => "console.amazonaws-us-gov.com",
-        _ => "console.aws.amazon.com",
-    };
-    format!("https://{host}/states/home?region={}#/v2/executions/details/{execution}", part(3))
 }

@@ -27,6 +27,8 @@ pub struct RealGroup {
     pub(super) alarms_not_ok: Vec<Alarm>,
     pub(super) deregistration: Result<SignedDuration>,
     pub(super) last: Result<Option<Rollout>>,
+    /// As the stack says, or as it would by default.
+    pub(super) template_rollback: bool,
     pub(super) cluster: Option<Cluster>,
     /// The one instance type that the group launches, if it has one.
     pub(super) new_type: Option<String>,
@@ -69,6 +71,7 @@ impl RealGroup {
             alarms_not_ok: aws.alarms_not_ok(&policy.alarms).await?,
             deregistration: aws.deregistration_delay(&group.balancers).await,
             last: if engine.stack.table.is_empty() { Ok(None) } else { engine.store.get(name).await },
+            template_rollback: engine.stack.template_rollback || engine.stack.table.is_empty(),
             // The kernel keeps some memory, and the agent registers the rest.
             new_resources: described.map(|it| Resources {
                 cpu: it.vcpus * 1024,

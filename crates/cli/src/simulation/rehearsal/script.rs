@@ -18,6 +18,7 @@ const BEGINS: Period = Period::seconds(60);
 pub struct Variation {
     pub all: bool,
     pub flaw: Option<Flaw>,
+    pub after: Option<Period>,
     pub boot: Option<Period>,
     pub seed: Option<u64>,
 }
@@ -40,10 +41,15 @@ impl Script {
             all <= MOST_INSTANCES,
             "{name} has {all} instances, and a rollout takes at most {MOST_INSTANCES}"
         );
+        let crashes = matches!(variation.flaw, Some(Flaw::Crashes(_)));
+        ensure!(crashes || variation.after.is_none(), "--after needs --flaw crashes:SERVICE");
         let outdated = real.instances.iter().filter(|instance| instance.outdated).count();
         let is_new_image = variation.all || variation.flaw.is_some() || outdated == 0;
         let subject = match &variation.flaw {
-            Some(flaw) => format!("A new image with the flaw {flaw} is tried on {name}."),
+            Some(flaw) => {
+                let after = variation.after.map(|after| format!(" after {after}")).unwrap_or_default();
+                format!("A new image with the flaw {flaw}{after} is tried on {name}.")
+            }
             None if variation.all => format!("Every instance of {name} is replaced, {all} in all."),
             None if is_new_image => {
                 format!("{name} has no outdated instance, so a new image replaces all {all}.")
@@ -65,7 +71,7 @@ impl Script {
         }
         variation.flaw.iter().try_for_each(|flaw| script.check_flaw(flaw))?;
         let action = match is_new_image {
-            true => Action::UpdateLaunch { group: name.clone(), flaw: variation.flaw.clone(), launch: None },
+            true => Action::new_image(name, variation.flaw.clone(), variation.after),
             false => Action::StartExecution { group: name.clone(), input: None },
         };
         script.scenario.events.push(Event { at: BEGINS, action });

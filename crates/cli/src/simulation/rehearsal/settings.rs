@@ -34,7 +34,9 @@ impl Script {
             settings.insert("checkpoints", checkpoints.join(" "));
             self.assume("Each checkpoint is approved at once.");
         }
-        if policy.on_failure == OnFailure::Rollback {
+        if !real.template_rollback {
+            self.scenario.stack.insert("AllowTemplateRollback".into(), "false".into());
+        } else if policy.on_failure.is_none_or(|it| it == OnFailure::Rollback) {
             self.assume(
                 "The last good launch source is still there to roll back to. `changeover plan` checks that.",
             );

@@ -186,6 +186,7 @@ fn service(
         start: period(pending + TO_HEALTH),
         // A simulated daemon has no health check, and is ready when it leaves PENDING.
         pending: (!facts.daemon).then(|| period(pending)),
+        health_check: facts.daemon || kind.has_health_check || !facts.balancers.is_empty(),
         deregistration: live.deregistration.as_ref().map_or(USUAL_DEREGISTRATION, |delay| period(*delay)),
         stop: stop(kind),
         min_healthy: facts.min_healthy_percent.min(100),

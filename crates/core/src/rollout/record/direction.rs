@@ -1,5 +1,7 @@
 //! Where a rollout is heading, as operators order and the planner decides.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::{Progress, Rollout};
@@ -17,8 +19,16 @@ impl Rollout {
 
     pub(super) fn roll_back(&mut self, cause: String) {
         self.0.direction = Direction::Back { cause, changed: None };
+        (self.0.targets.failed, self.0.targets.no_way_back) = (true, None);
         (self.0.paused, self.0.refused, self.0.progress) = (false, None, Progress::default());
         self.0.instances.values_mut().for_each(|record| record.asked = false);
+    }
+
+    pub(super) fn give_up_rollback(&mut self, why: String) {
+        if let Direction::Back { cause, .. } = &self.direction {
+            self.halt(Outcome::Failed, cause.clone());
+            self.0.targets.no_way_back = Some(why);
+        }
     }
 
     pub fn abort_if_unmanaged(&mut self, policy: &Policy) {
@@ -71,7 +81,8 @@ impl Rollout {
         fields.paused = false;
         if matches!(fields.direction, Direction::Stalled { .. }) {
             (fields.direction, fields.refused) = (Direction::Forward, None);
-            fields.progress.launches_failing_since = None;
+            (fields.progress.launches_failing_since, fields.progress.resumed) = (None, Some(now));
+            (fields.targets.failed, fields.targets.deaths) = (false, None);
             fields
                 .instances
                 .values_mut()
@@ -84,6 +95,26 @@ impl Rollout {
         match decision {
             Decision::Step(step) => return Some(step),
             Decision::Fail(failure) => self.fail(failure, policy),
+            Decision::Dying(evidence) => {
+                self.0.targets.deaths = Some(evidence.clone());
+                self.fail(evidence, policy);
+            }
+            Decision::NoWayBack(why) => self.give_up_rollback(why),
+            Decision::NoteBaseline(baseline) => self.0.baseline = Some(baseline),
+            Decision::NoteFits => self.0.progress.fits = true,
+            Decision::NoteOutages(outages, due) => {
+                (self.0.progress.outages, self.0.progress.deaths_due) = (outages, Some(due));
+            }
+            Decision::NoteWhole(names) => {
+                self.0.progress.whole.get_or_insert_with(|| (BTreeSet::new(), now)).0.extend(names)
+            }
+            Decision::NoteNotOnOld(names) => {
+                let all = self.0.baseline.iter_mut().flat_map(|baseline| &mut baseline.services);
+                all.filter(|(name, _)| names.contains(name)).for_each(|(_, record)| record.on_old = false);
+            }
+            Decision::RestartProofClock(id) => {
+                _ = self.0.restore.taken.entry(id).and_modify(|taken| taken.at = now)
+            }
             Decision::End(Ending { outcome, reason }, skipped) => {
                 self.0.skipped = skipped;
                 self.halt(outcome, reason);
@@ -123,14 +154,15 @@ impl Rollout {
     }
 
     fn fail(&mut self, failure: String, policy: &Policy) {
-        match (&self.direction, policy.on_failure) {
+        self.0.targets.failed |= self.ending().is_none() && self.changes_source();
+        match (&self.direction, policy.on_failure.unwrap_or(OnFailure::Rollback)) {
             (Direction::Restoring(_), _) => {}
             (Direction::Back { cause, .. }, _) => {
                 self.halt(Outcome::Failed, format!("{cause}, and then the rollback failed: {failure}"));
             }
-            (_, OnFailure::Halt) => self.halt(Outcome::Failed, failure),
             (_, OnFailure::Pause) => self.0.direction = Direction::Stalled { failure },
-            (_, OnFailure::Rollback) => self.roll_back(failure),
+            (_, OnFailure::Rollback) if self.changes_source() => self.roll_back(failure),
+            (_, OnFailure::Rollback | OnFailure::Halt) => self.halt(Outcome::Failed, failure),
         }
     }
 }

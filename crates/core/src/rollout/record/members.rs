@@ -1,6 +1,7 @@
 //! The targets that a rollout works towards, and which of them each instance came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{Direction, InstanceRecord, Progress, Rollout, Scope};
 use crate::planner::zones;
 use crate::policy::Policy;
-use crate::rollout::SizeBaseline;
+use crate::rollout::{Action, SizeBaseline};
+use crate::set::is_set;
+use crate::text::some_of;
 use crate::time::passed;
 use crate::{Ec2Instances, Fleet, Image, InstanceId, Match, Member, Source, Target};
 
@@ -23,12 +26,52 @@ pub struct Targets {
     pub tried: Vec<Target>,
     /// The last good target, which a rollback returns to.
     pub previous: Option<Target>,
+    /// About the last of `tried`. None until it has been read.
+    #[serde(default, rename = "tried_change", skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+    /// The last of `tried` has failed, or someone asked to roll it back.
+    #[serde(default, rename = "tried_failed", skip_serializing_if = "Not::not")]
+    pub failed: bool,
+    /// The evidence that a service dies on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deaths: Option<String>,
+    /// Why a rollback was given up before it had pointed the group back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_way_back: Option<String>,
+    /// For a retry: what the rollback left the group launching, and the source that had failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrying: Option<(Target, Target)>,
+}
+
+/// What people need to know of a target if it fails.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub images: BTreeSet<String>,
+    /// What the group followed to get it, such as `$Latest`.
+    pub alias: Option<String>,
 }
 
 impl Rollout {
     /// Before the first observation, this says where to search first.
     pub fn set_cluster(&mut self, cluster: Option<String>) {
         self.0.cluster = cluster;
+    }
+
+    pub fn needs_change(&self) -> bool {
+        let is_forward = !self.is_rolling_back() && self.ending().is_none();
+        is_forward
+            && self.targets.change.is_none()
+            && self.targets.current.as_ref() == self.targets.tried.last()
+    }
+
+    /// Such as ` of image ami-1`, to follow the word "rollout".
+    pub fn of_images(&self) -> String {
+        let images = self.targets.change.as_ref().map(|change| &change.images).filter(|it| !it.is_empty());
+        images.map(|images| format!(" of image {}", some_of(images, 3))).unwrap_or_default()
+    }
+
+    pub fn set_change(&mut self, change: Change) {
+        self.0.targets.change = Some(change);
     }
 
     /// For thinking through the rollout of a change that is yet to be made.
@@ -76,13 +119,24 @@ impl Rollout {
     }
 
     fn follow(&mut self, target: &Target, now: Timestamp) {
-        let Targets { current, tried, previous, .. } = &self.targets;
-        if current.as_ref() == Some(target) || (self.ending().is_some() && current.is_some()) {
+        let earlier = self.targets.current.clone();
+        if earlier.as_ref() == Some(target) || (self.ending().is_some() && earlier.is_some()) {
             return;
         }
-        let change_undone = current.is_some() && previous.as_ref() == Some(target);
-        if !self.is_rolling_back() && !change_undone && !tried.contains(target) {
-            self.0.targets.tried.push(target.clone());
+        if earlier.is_some() {
+            self.turn_rollback(target);
+        }
+        if earlier.is_some() && !self.changes_source() && !is_set(&self.group) {
+            // It had only been replacing instances with their like, so that source is the one to return to.
+            (self.0.targets.previous, self.0.targets.tried) = (earlier.clone(), Vec::new());
+        }
+        let change_undone = earlier.is_some() && self.targets.previous.as_ref() == Some(target);
+        if !self.is_rolling_back() && !change_undone {
+            let targets = &mut self.0.targets;
+            targets.failed &= targets.tried.last() == Some(target);
+            targets.tried.retain(|tried| tried != target);
+            targets.tried.push(target.clone());
+            (targets.change, targets.deaths) = (None, None);
         }
         let fields = &mut self.0;
         if matches!(fields.direction, Direction::Stalled { .. }) {
@@ -92,6 +146,21 @@ impl Rollout {
             (Some(target.clone()), now, None);
         fields.progress = Progress { put_back: fields.progress.put_back, ..Progress::default() };
         fields.restore.taken.values_mut().for_each(|taken| taken.at = now);
+    }
+
+    /// The group's source has changed during a rollback, which may be the rollback's own doing.
+    fn turn_rollback(&mut self, target: &Target) {
+        let Targets { tried, previous, .. } = &self.targets;
+        // A copy of a version has a number that nobody knew beforehand.
+        let may_be_copy = previous.as_ref().is_some_and(Target::depends_on_images)
+            && self.pending.as_ref().is_some_and(|it| matches!(it.actions[..], [Action::Repoint(_)]));
+        let (is_failed, is_good) = (tried.contains(target), previous.as_ref() == Some(target) || may_be_copy);
+        match &mut self.0.direction {
+            Direction::Back { changed, .. } if is_failed => *changed = None,
+            // The owner has published a fix, which needs proof like any other change.
+            direction @ Direction::Back { .. } if !is_good => *direction = Direction::Forward,
+            _ => {}
+        }
     }
 
     fn note_first_members(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {

@@ -5,6 +5,7 @@
 //! | `lock` | which execution may act |
 //! | `direction` | where it is heading, on an operator's order or a decision |
 //! | `members` | the targets, and what EC2 says of each instance |
+//! | `retry` | the return to a source that was rolled back |
 //! | `track` | what an observation shows of the last step, the gates and proof |
 //! | `commit` | each step, before it is taken |
 
@@ -14,6 +15,8 @@ mod lock;
 mod members;
 mod progress;
 mod restore;
+mod retry;
+mod services;
 mod track;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,13 +27,16 @@ use serde::{Deserialize, Serialize};
 
 pub use self::lock::ExecutionStatus;
 use self::lock::Lock;
+pub use self::members::Change;
 use self::members::Targets;
 pub use self::progress::Barrier;
 use self::progress::Progress;
 use self::restore::ToRestore;
 pub use self::restore::{Retyping, Taken};
+pub use self::services::{ServiceBaseline, ServiceRecord};
 use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
 use crate::policy::Policy;
+use crate::set::is_set;
 use crate::{InstanceId, Target};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +76,8 @@ pub struct Fields {
     pub cluster: Option<String>,
     /// The daemon services that a new instance must run. None before the first observation.
     pub daemons: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<ServiceBaseline>,
     #[serde(rename = "known")]
     pub instances: BTreeMap<InstanceId, InstanceRecord>,
     /// Whether the zones were even at the start.
@@ -113,9 +121,10 @@ impl Rollout {
         let tried =
             unfinished.filter(|_| request.scope == Scope::Outdated).map_or(&[][..], |it| &it.targets.tried);
         let tried = tried[tried.len().saturating_sub(10)..].to_vec();
+        let failed = !tried.is_empty() && unfinished.is_some_and(|last| last.targets.failed);
         Rollout(Fields {
             lock: Lock::new(group, &id, 1),
-            targets: Targets { current: None, since: now, tried, previous },
+            targets: Targets { since: now, tried, previous, failed, ..Targets::default() },
             id,
             group: group.to_owned(),
             request,
@@ -133,6 +142,7 @@ impl Rollout {
         let mut rollback =
             Rollout::new(&self.group, request, None, self.targets.previous.clone(), random, now);
         rollback.0.targets.tried.clone_from(&self.targets.tried);
+        rollback.0.targets.change.clone_from(&self.targets.change);
         rollback.roll_back(format!("{by} asked for a rollback"));
         rollback
     }
@@ -162,6 +172,25 @@ impl Rollout {
     /// Rolling back, and the group has yet to be pointed at its previous source.
     pub fn is_repointing(&self) -> bool {
         matches!(self.direction, Direction::Back { changed: None, .. })
+    }
+
+    /// False if it only replaces instances with others like them, so that there is nothing to roll back.
+    pub fn changes_source(&self) -> bool {
+        !is_set(&self.group) && (self.targets.previous.is_some() || self.request.scope == Scope::Outdated)
+    }
+
+    /// Whether it has ended, and found this target to be bad.
+    pub fn has_failed_with(&self, target: &Target) -> bool {
+        let failed = self.targets.failed && self.outcome().is_some_and(|it| it != Outcome::Succeeded);
+        failed && self.targets.tried.contains(target)
+    }
+
+    pub fn service(&self, name: &str) -> Option<&ServiceRecord> {
+        self.baseline.as_ref()?.services.get(name)
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = (&str, &ServiceRecord)> + Clone {
+        self.baseline.iter().flat_map(|it| &it.services).map(|(name, record)| (name.as_str(), record))
     }
 
     /// Until it has, it has changed nothing.

@@ -1,6 +1,7 @@
 //! How far a rollout has come towards its present target. A new target starts this afresh.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,21 @@ pub struct Progress {
     pub recordon: bool,
     /// When instances were last put back into service.
     pub put_back: Option<Timestamp>,
+    /// The final fleet is not known to be too small for the tasks.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub fits: bool,
+    /// When the cluster's stopped tasks are next read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deaths_due: Option<Timestamp>,
+    /// When an operator said to go on after a failure. Earlier deaths no longer count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Timestamp>,
+    /// The services that have an outage, each with its start where that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outages: BTreeMap<String, Option<Timestamp>>,
+    /// At the end: the services that have been seen whole, and since when they have been counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<(BTreeSet<String>, Timestamp)>,
 }
 
 /// A point that no further instance passes until a wait is over.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Rollout;
+use crate::drain::Drain;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
 use crate::rollout::{ACT_WITHIN, Action, PendingStep, Role};
@@ -13,6 +14,8 @@ use crate::{Fleet, InstanceId};
 
 /// A rollout that waits for proof observes more often than this.
 const LONGEST_GAP: SignedDuration = seconds(60);
+/// Services that keep losing tasks are seldom whole all at once, so each counts for this long.
+const WHOLE_FOR: SignedDuration = seconds(60);
 
 impl Observation {
     /// Returns false if the last step's effects are still unknown, so that nothing may be decided.
@@ -29,6 +32,7 @@ impl Observation {
         rollout.forget_departed(fleet);
         rollout.track_gates(fleet, policy, now);
         rollout.track_launches(fleet, policy, now);
+        rollout.track_services(fleet, now);
         rollout.track_proof(fleet, policy, now);
         if fleet.conflicting_update.is_some() {
             // A refresh launches from a source that the group does not show.
@@ -70,6 +74,8 @@ impl Rollout {
         unknown.iter().for_each(|action| self.revoke(action, fleet));
         if complete {
             self.0.refused = None;
+        } else if let Some(why) = pending.error.clone().filter(|_| pending.is_final) {
+            self.give_up_rollback(why);
         } else if let Some(error) = pending.error {
             self.0.refused = Some((self.0.refused.take().map_or(now, |(since, _)| since), error));
         }
@@ -131,16 +137,30 @@ impl Rollout {
         progress.launches_failing_since = progress.launches_failing_since.or(first).filter(|_| expecting);
     }
 
+    fn track_services(&mut self, fleet: &Fleet, now: Timestamp) {
+        let fields = &mut self.0;
+        fields.progress.whole.take_if(|(_, since)| passed(*since, WHOLE_FOR, now));
+        let Some(baseline) = &mut fields.baseline else { return };
+        let drains = fields.restore.taken.keys().filter_map(|id| fleet.drains.get(id));
+        for name in drains.flat_map(Drain::replicas) {
+            let record = baseline.services.entry(name.to_owned()).or_default();
+            (record.moved, record.on_old) = (true, true);
+        }
+    }
+
     fn track_proof(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
         // Time in which the tasks were not observed does not count towards the timeout.
         let unobserved = (now.duration_since(self.observed) - LONGEST_GAP).max(SignedDuration::ZERO);
         self.0.restore.taken.values_mut().for_each(|taken| taken.at = now.min(taken.at + unobserved));
+        let new = fleet.group.members.iter().filter(|member| self.role(member) == Role::New);
+        let new: BTreeSet<&InstanceId> = new.map(|member| &member.id).collect();
         let progress = &mut self.0.progress;
         let mut earlier = std::mem::take(&mut progress.healthy_since);
         let Some(cluster) = &fleet.cluster else { return };
-        for (service, tasks) in &cluster.new_tasks {
+        for service in &cluster.health_read {
+            let tasks = cluster.tasks_of(service).iter().filter(|(id, _)| new.contains(id));
             let healthy =
-                tasks.iter().filter(|(id, task)| cluster.is_healthy(id, task, &fleet.evidence.balancers));
+                tasks.filter(|(id, task)| cluster.is_healthy(id, task, &fleet.evidence.balancers, now));
             let healthy: BTreeSet<&String> = healthy.map(|(_, it)| &it.task.arn).collect();
             let still = earlier.remove(service).filter(|(task, _)| healthy.contains(task));
             match still.or_else(|| healthy.first().map(|task| (task.to_string(), now))) {

@@ -1,0 +1,79 @@
+//! Telling an outage from a bad image. An image kills tasks at some age, and an outage at some moment.
+
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::life::{Life, Side};
+use crate::time::seconds;
+
+const MOMENT: SignedDuration = seconds(30);
+/// A task that has lived this long has started well.
+const SETTLED: SignedDuration = seconds(120);
+/// ECS may put every successor on a new instance, where a bad image would kill them for ever. So deaths
+/// are excused only this long after the last on an old one.
+const UNCONFIRMED: SignedDuration = SignedDuration::from_mins(15);
+
+/// Each outage. The end of one that goes on is the soonest that it can be known to be over.
+pub(super) fn find(
+    lives: &[Life],
+    known: Option<Timestamp>,
+    is_proved: bool,
+    died_before: bool,
+) -> Vec<Range<Timestamp>> {
+    let mut deaths: Vec<Timestamp> = lives.iter().filter_map(Life::died).collect();
+    deaths.sort_unstable();
+    deaths.dedup();
+    let mut found = Vec::from_iter(known.map(|start| start..end(lives, &deaths, start)));
+    for (index, at) in deaths.iter().copied().enumerate() {
+        let is_unusual = is_proved || (index == 0 && !died_before);
+        if !found.iter().any(|outage| outage.contains(&at)) && begins(lives, at, is_proved, is_unusual) {
+            found.push(at..end(lives, &deaths, at));
+        }
+    }
+    found
+}
+
+/// The same tasks, as if those that died in an outage had been stopped.
+pub(super) fn excused<'a>(lives: &[Life<'a>], outages: &[Range<Timestamp>]) -> Vec<Life<'a>> {
+    let counts = |at: Timestamp| !outages.iter().any(|outage| outage.contains(&at));
+    lives.iter().map(|life| Life { death: life.death.filter(|stop| counts(stop.at)), ..*life }).collect()
+}
+
+/// Whether most of the tasks died at this moment, in a way that no image explains. `is_unusual` says that
+/// it would be odd for a successor to die while it starts.
+fn begins(lives: &[Life], at: Timestamp, is_proved: bool, is_unusual: bool) -> bool {
+    let alive = || lives.iter().filter(|life| life.began <= at && life.lasts_until(at));
+    let dead: Vec<&Life> = alive().filter(|life| life.died().is_some_and(|end| end <= at + MOMENT)).collect();
+    let ages = || dead.iter().map(|life| life.age(at));
+    let (Some(youngest), Some(oldest)) = (ages().min(), ages().max()) else { return false };
+    if dead.len() * 2 < alive().count() || (oldest < SETTLED && !is_proved) {
+        return false;
+    }
+    // Tasks that always live for a few minutes, and began together, also die together.
+    let earlier = || lives.iter().filter(|life| life.died().is_some_and(|end| end < at));
+    let is_routine =
+        earlier().filter(|life| (life.age(at) - oldest).abs() <= MOMENT).count() >= 2 * dead.len();
+    let successor =
+        lives.iter().filter(|life| life.began > at && life.death.is_some()).min_by_key(|life| life.began);
+    let successor_died_young =
+        successor.is_some_and(|life| life.began <= at + SETTLED && life.age(at) * 2 < oldest);
+    let on_old = dead.iter().filter(|life| life.side == Side::Old).count();
+    !is_routine && (on_old >= 2 || oldest - youngest > MOMENT * 2 || (is_unusual && successor_died_young))
+}
+
+fn end(lives: &[Life], deaths: &[Timestamp], start: Timestamp) -> Timestamp {
+    let survivors = lives.iter().filter(|life| life.began > start && life.lasts_until(life.began + SETTLED));
+    let restarted = survivors.map(|life| life.began + SETTLED).min();
+
+    let deaths = &deaths[deaths.partition_point(|at| *at < start)..];
+    let quiet = deaths.iter().enumerate().find_map(|(index, at)| {
+        let is_calm = deaths.get(index + 1).is_none_or(|next| *next > *at + SETTLED);
+        let runs_on = || lives.iter().any(|life| life.began <= *at && life.lasts_until(*at + SETTLED));
+        (is_calm && runs_on()).then(|| *at + SETTLED)
+    });
+
+    let on_old = lives.iter().filter(|life| life.side == Side::Old).filter_map(Life::died).max();
+    let unconfirmed = on_old.map_or(start, |at| at.max(start)) + UNCONFIRMED;
+    [restarted, quiet].into_iter().flatten().fold(unconfirmed, Timestamp::min)
+}

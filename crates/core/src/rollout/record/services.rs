@@ -1,0 +1,32 @@
+//! The cluster's services as they were before the rollout changed anything.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::deaths::Usual;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceBaseline {
+    pub at: Timestamp,
+    /// Those that had a task on a container instance, then or in the hour before.
+    pub services: BTreeMap<String, ServiceRecord>,
+}
+
+/// A cluster can have thousands of these in one record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceRecord {
+    #[serde(rename = "h")]
+    pub healthy: u32,
+    #[serde(flatten)]
+    pub usual: Usual,
+    /// It has a task on an instance that is to be replaced, as far as is known.
+    #[serde(rename = "o", skip_serializing_if = "Not::not")]
+    pub on_old: bool,
+    /// It had a task on an instance that the rollout drained.
+    #[serde(rename = "m", skip_serializing_if = "Not::not")]
+    pub moved: bool,
+}

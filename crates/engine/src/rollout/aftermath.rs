@@ -1,0 +1,46 @@
+//! Watching a group after its rollout has ended.
+
+use changeover_core::deaths::services_to_judge;
+use changeover_core::rollout::{Rollout, aftermath};
+use changeover_core::trigger::LastSeen;
+use changeover_core::{Cluster, Group};
+
+use super::announce::announce;
+use crate::{Engine, Result, tasks, way_back};
+
+/// Alerts if a service has begun to die on the instances that a successful rollout launched.
+pub async fn watch_deaths(engine: &Engine, group: &Group, rollout: Rollout) -> Result<()> {
+    let (aws, Some(name)) = (&engine.aws, rollout.cluster.clone()) else { return Ok(()) };
+    let service_names = rollout.services().map(|(name, _)| name.to_owned()).collect();
+    let mut cluster = Cluster { name, service_names, ..Cluster::default() };
+    tasks::stopped(aws, &mut cluster).await?;
+    let names: Vec<String> = services_to_judge(&cluster, aws.now()).into_iter().map(str::to_owned).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    cluster.hosts = aws.hosts(&cluster.name).await?;
+    tasks::lives(aws, &mut cluster, &names).await?;
+    let Some(evidence) = aftermath::dying(&rollout, group, &cluster, aws.now()) else { return Ok(()) };
+    let way_back = way_back::read_or_doubt(engine, &rollout).await;
+    announce(engine, &rollout, aftermath::dying_alert(&rollout, &evidence, &way_back)).await
+}
+
+/// Alerts if the group has launched instances from a source that has failed.
+pub async fn watch_launches(
+    engine: &Engine,
+    group: &Group,
+    last: &Rollout,
+    seen: &mut LastSeen,
+) -> Result<()> {
+    let (aws, now) = (&engine.aws, engine.now());
+    let Some(since) = aftermath::launches_untold_since(last, &seen.target, seen.warned, now) else {
+        return Ok(());
+    };
+    let instances = aws.instances(&group.member_ids()).await?;
+    let Some(launched) = aftermath::launched_after(&instances, since) else { return Ok(()) };
+    let way_back = way_back::read_or_doubt(engine, last).await;
+    announce(engine, last, aftermath::launched_alert(last, &seen.target, &launched, since, &way_back))
+        .await?;
+    seen.warned = Some(now);
+    Ok(())
+}
