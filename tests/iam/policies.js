@@ -25,6 +25,7 @@ const PSEUDO = {
 const ARNS = {
   "AWS::DynamoDB::Table": (name) => arn("dynamodb", `table/${name}`),
   "AWS::IAM::Role": (name) => `arn:aws:iam::${ACCOUNT}:role/${name}`,
+  "AWS::Serverless::Function": (name) => arn("lambda", `function:${name}`),
   "AWS::SNS::Topic": (name) => arn("sns", name),
 };
 

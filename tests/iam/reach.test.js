@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { runSimulation } from "@cloud-copilot/iam-simulate";
 import { ACCOUNT, arn, policies } from "./policies.js";
 
-const FUNCTIONS = ["LifecycleHook", "DrainEvents", "Trigger", "Sweeper", "BatchStep", "CustomResource", "Removal"];
+const FUNCTIONS = ["LifecycleHook", "DrainEvents", "Trigger", "Sweeper", "BatchStep", "Repoint", "CustomResource", "Removal"];
 const DRAINERS = ["LifecycleHook", "DrainEvents", "Sweeper", "BatchStep"];
 const role = (name, parameters) => policies("infra/template.yaml", `${name}Function`, parameters);
 const person = (...ids) => ids.flatMap((id) => policies("infra/policies/template.yaml", id));
@@ -43,9 +43,10 @@ async function only(expected, action, resource, context, parameters) {
 }
 
 test("only a tagged group can be changed", async () => {
-  const steps = ["UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup", "SuspendProcesses", "ResumeProcesses"];
+  const steps = ["TerminateInstanceInAutoScalingGroup", "SuspendProcesses", "ResumeProcesses"];
   const writers = {
     ...Object.fromEntries([...steps, "EnterStandby", "ExitStandby", "SetInstanceHealth"].map((it) => [it, ["BatchStep"]])),
+    UpdateAutoScalingGroup: ["BatchStep", "Repoint"],
     CompleteLifecycleAction: DRAINERS,
     RecordLifecycleActionHeartbeat: DRAINERS,
     PutLifecycleHook: ["Trigger", "Sweeper"],
@@ -79,12 +80,13 @@ test("only changeover- documents can be run, and only in a group or a set", asyn
   await only([], "ssm:SendCommand", INSTANCE, {});
 });
 
-test("a check can be a changeover- function or a probe, but none of changeover's handlers", async () => {
+test("a check can be a changeover- function or a probe, and the only handler that is invoked is repoint", async () => {
   const invoke = (who, name, part) =>
     only(who, "lambda:InvokeFunction", arn("lambda", `function:${name}`), part && { "aws:ResourceTag/changeover:part": part });
   await invoke(["BatchStep"], "changeover-smoke-test");
   await invoke(["BatchStep"], "changeover-probe-vpc-1", "probe");
   await invoke([], "changeover-RemovalFunction-X1", "handler");
+  await invoke(["Trigger", "Sweeper", "BatchStep"], "changeover-RepointFunction-X1", "handler");
   await invoke([], "billing");
 });
 
@@ -105,7 +107,7 @@ test("ClusterPattern keeps ECS writes to its clusters, and services are out of r
 });
 
 test("parameters cannot be read directly, unless they are named as images", async () => {
-  const resolvers = ["Trigger", "Sweeper", "BatchStep", "CustomResource"];
+  const resolvers = ["Trigger", "Sweeper", "BatchStep", "Repoint", "CustomResource"];
   const [secret, image] = [arn("ssm", "parameter/db/password"), arn("ssm", "parameter/images/web")];
   const direct = { "aws:ViaAWSService": "false" };
   await only([], "ssm:GetParameters", secret, direct);
@@ -114,18 +116,31 @@ test("parameters cannot be read directly, unless they are named as images", asyn
   await only(resolvers, "ssm:GetParameters", image, { "aws:ViaAWSService": "true" });
 });
 
-test("the rights of a template rollback are off unless asked for", async () => {
-  const [on, profile] = [{ AllowTemplateRollback: "true" }, `arn:aws:iam::${ACCOUNT}:role/web`];
+test("only the repoint function has the rights of a template rollback, and they can be narrowed or turned off", async () => {
+  const [template, toEc2] = [arn("ec2", "launch-template/lt-1"), { "iam:PassedToService": "ec2.amazonaws.com" }];
+  const [web, admin] = ["web", "admin"].map((name) => `arn:aws:iam::${ACCOUNT}:role/${name}`);
   for (const request of [
-    ["ec2:RunInstances", INSTANCE, {}],
+    ["ec2:RunInstances", template, {}],
+    ["ec2:RunInstances", INSTANCE, { "ec2:LaunchTemplate": template }],
+    ["ec2:CreateLaunchTemplateVersion", template, {}],
     ["ec2:CreateTags", INSTANCE, { "ec2:CreateAction": "RunInstances" }],
-    ["iam:PassRole", profile, { "iam:PassedToService": "ec2.amazonaws.com" }],
+    ["iam:PassRole", web, toEc2],
   ]) {
-    await only([], ...request);
-    await only(["BatchStep"], ...request, on);
+    await only(["Repoint"], ...request);
+    await only([], ...request, { AllowTemplateRollback: "false" });
   }
-  await only([], "ec2:CreateTags", INSTANCE, {}, on);
-  await only([], "iam:PassRole", profile, { "iam:PassedToService": "lambda.amazonaws.com" }, on);
+  await only([], "ec2:RunInstances", INSTANCE, {});
+  await only([], "ec2:CreateTags", INSTANCE, {});
+  await only([], "iam:PassRole", web, { "iam:PassedToService": "lambda.amazonaws.com" });
+  await only(["Repoint"], "iam:PassRole", web, toEc2, { InstanceRoleArns: [web] });
+  await only([], "iam:PassRole", admin, toEc2, { InstanceRoleArns: [web] });
+});
+
+test("only the repoint function writes what it has seen, and it writes nothing else", async () => {
+  const sources = arn("dynamodb", "table/changeover-SourceTable-X1");
+  await only(["Repoint"], "dynamodb:PutItem", sources);
+  assert.ok(!(await may(person("Reader", "Ci", "Operator"), "dynamodb:PutItem", sources)));
+  assert.ok(!(await may(role("Repoint"), "dynamodb:PutItem", TABLE)));
 });
 
 test("the function that other stacks invoke cannot write a record or start a rollout", async () => {

@@ -67,6 +67,22 @@ fn a_bad_file_exits_with_two_and_gets_its_line_and_cause() {
 }
 
 #[test]
+fn the_demo_of_a_flaw_is_rolled_back_with_the_service_whole() {
+    let output = cargo_bin_cmd!("changeover").args(["demo", "--flaw"]).assert().success();
+    let text = String::from_utf8(output.get_output().stdout.clone()).unwrap();
+    for words in ["web: rolled-back", "service api keeps dying", "api: 24 healthy", "Tasks killed     0"] {
+        assert!(text.contains(words), "no {words:?} in {text}");
+    }
+}
+
+#[test]
+fn a_parameter_that_the_template_lacks_is_a_bad_file() {
+    let output = simulate(&format!("{FAULTY}stack = {{ AllowTemplateRolback = false }}"), &[]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("`AllowTemplateRollback`"), "{output:?}");
+}
+
+#[test]
 fn an_empty_file_is_no_passing_scenario() {
     let output = simulate("", &[]);
     assert_eq!(output.status.code(), Some(2));

@@ -86,7 +86,7 @@ fn every_setting_reaches_its_own_field() {
         prove_for: minutes(5),
         timeout: Some(minutes(360)),
         max_failures: 7,
-        on_failure: OnFailure::Rollback,
+        on_failure: Some(OnFailure::Rollback),
         alarms: vec!["Web-5xx".into()],
         check_tcp: Some(22),
         check_http: Some(HttpCheck { port: 8080, path: "/Healthz?deep=1".into() }),

@@ -1,7 +1,7 @@
 //! The defaults and the worked sizes that the manual states are those of the code.
 
 use changeover_core::Units;
-use changeover_core::policy::{Policy, SETTINGS};
+use changeover_core::policy::{OnFailure, Policy, SETTINGS};
 
 const PAGE: &str = include_str!("../../../docs/settings.md");
 
@@ -15,7 +15,14 @@ fn writing_a_stated_default_changes_nothing() {
             "{}",
             setting.name
         );
-        assert_eq!(Policy { batch: None, max_unavailable: None, ..policy }, usual, "{}", setting.name);
+        // Stating `on-failure` also refuses a rollout that has no way back.
+        let on_failure = policy.on_failure.filter(|it| *it != OnFailure::Rollback);
+        assert_eq!(
+            Policy { on_failure, batch: None, max_unavailable: None, ..policy },
+            usual,
+            "{}",
+            setting.name
+        );
     }
 }
 

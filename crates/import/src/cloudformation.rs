@@ -25,10 +25,7 @@ pub(crate) fn read(reader: &mut Reader, resource: &mut Section) {
     match rolls {
         Some(true) => {
             reader.mode(Mode::Roll);
-            reader.no_equal(
-                "Stack rollback",
-                "a failed rollout halts. on-failure=rollback restores the group only",
-            );
+            reader.no_equal("Stack rollback", "a failed rollout rolls the group back, and not the stack");
         }
         Some(false) => {
             reader.mode(Mode::Drain);

@@ -87,8 +87,12 @@ pub(crate) fn read(reader: &mut Reader, mut request: Section, caller: Caller) {
     checkpoints(reader, &mut preferences);
     alarms(reader, &mut preferences);
     set_aside(reader, &mut preferences);
-    let rolls_back = reader.read(&mut preferences, "AutoRollback", flag) == Field::Known(true);
-    reader.tag("on-failure", rolls_back.then_some(OnFailure::Rollback));
+    let on_failure = match reader.read(&mut preferences, "AutoRollback", flag) {
+        Field::Known(true) => Some(OnFailure::Rollback),
+        Field::Known(false) => Some(OnFailure::Halt),
+        _ => None,
+    };
+    reader.tag("on-failure", on_failure);
     if reader.read(&mut preferences, "SkipMatching", flag).or(group.is_some()) == Some(false) {
         reader.no_equal(
             "SkipMatching off",

@@ -22,12 +22,14 @@ export interface ChangeoverProps {
   readonly alertEmail?: string;
   /** Alarms for when changeover itself is failing or silent. @default true */
   readonly alarms?: boolean;
-  /** Grants the rights that a rollback of a launch template needs. @default false */
+  /** Lets a group be rolled back to a launch template. Without it, a failed rollout halts. @default true */
   readonly allowTemplateRollback?: boolean;
   /** The ECS clusters that changeover may drain, such as `prod-*`. @default all */
   readonly clusterPattern?: string;
   /** The start of the names of SSM parameters that hold image ids, such as `/images/`. */
   readonly imageParameterPath?: string;
+  /** The roles that your launch templates give their instances. A rollback may pass only these to EC2. @default any */
+  readonly instanceRoleArns?: readonly string[];
   /** @default one month */
   readonly logRetention?: Exclude<RetentionDays, RetentionDays.INFINITE>;
   /** The ARN of a policy to set as the permissions boundary of every role. */
@@ -55,6 +57,7 @@ export function parametersFor(props: ChangeoverProps): Record<string, unknown> {
     AllowTemplateRollback: props.allowTemplateRollback?.toString(),
     ClusterPattern: props.clusterPattern,
     ImageParameterPath: props.imageParameterPath,
+    InstanceRoleArns: props.instanceRoleArns,
     LogRetentionDays: props.logRetention,
     PermissionsBoundary: props.permissionsBoundary,
     ProbeVpc: props.probe?.vpc.vpcId,

@@ -11,7 +11,7 @@ const WILDCARDS =
 /** For each type of resource, the rules of cdk-nag's AwsSolutions pack that it departs from, and why. */
 const EXCEPTIONS: Record<string, Record<string, string>> = {
   "AWS::DynamoDB::Table": {
-    DDB3: "The table holds locks and work in progress. An earlier state of it would be wrong, not useful.",
+    DDB3: "The tables hold locks, work in progress and what groups launch. An earlier state of them would be wrong, not useful.",
   },
   "AWS::IAM::ManagedPolicy": { IAM5: WILDCARDS },
   "AWS::IAM::Role": {

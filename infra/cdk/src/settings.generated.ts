@@ -36,7 +36,7 @@ export interface Settings {
   readonly timeout?: Duration;
   /** New instances that may fail, and be replaced, before the rollout fails. @default 0 */
   readonly maxFailures?: number;
-  /** `halt`: stop and restore the group. `pause`: wait for a person. `rollback`: return to the last good launch source. @default halt */
+  /** `rollback`: return to the last good launch source. `halt`: stop and restore the group. `pause`: wait for a person. Where there is no way back, the default halts, and an explicit `rollback` is refused. @default rollback */
   readonly onFailure?: "halt" | "pause" | "rollback";
   /** CloudWatch alarms that fail the rollout. */
   readonly alarms?: readonly string[];

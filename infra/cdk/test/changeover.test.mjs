@@ -29,12 +29,12 @@ test("the stack has the release's resources and outputs, and its zips as assets"
   const stack = new cdk.Stack();
   const vpc = { vpcId: new cdk.CfnParameter(stack, "Vpc").valueAsString };
   const probe = { vpc, subnets: [{ subnetId: "subnet-0123abcd" }] };
-  const options = { alertEmail: "ops@example.com", logRetention: 7, allowTemplateRollback: true };
+  const options = { alertEmail: "ops@example.com", logRetention: 7, instanceRoleArns: ["arn:aws:iam::123456789012:role/web"] };
   new Changeover(stack, "Changeover", { ...options, probe });
   const template = Template.fromStack(stack).toJSON();
   assert.deepEqual(Object.keys(template.Resources).sort(), Object.keys(released.Resources).sort());
   assert.deepEqual(Object.keys(template.Outputs).sort(), Object.keys(released.Outputs).sort());
-  assert.match(JSON.stringify(template.Resources.BatchStepFunctionRole), /ec2:RunInstances/);
+  assert.match(JSON.stringify(template.Resources.RepointFunctionRole), /ec2:RunInstances.*role\/web/);
   assert.deepEqual(Object.keys(template.Parameters), ["Vpc", "BootstrapVersion"]);
   assert.deepEqual(Object.keys(template.Rules), ["CheckBootstrapVersion"]);
   assert.equal(template.Resources.AlertSubscription.Properties.Endpoint, "ops@example.com");
@@ -47,7 +47,7 @@ test("the stack has the release's resources and outputs, and its zips as assets"
 
 test("what is not asked for is left out", () => {
   const stack = new cdk.Stack();
-  new Changeover(stack, "Changeover", { alarms: false });
+  new Changeover(stack, "Changeover", { alarms: false, allowTemplateRollback: false });
   const text = JSON.stringify(Template.fromStack(stack).toJSON());
   assert.doesNotMatch(text, /ProbeFunction|CloudWatch::Alarm|AlertSubscription|ec2:RunInstances|PermissionsBoundary|Fn::If/);
 });

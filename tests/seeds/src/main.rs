@@ -1,13 +1,18 @@
 //! Runs generated scenarios, and writes out each one that fails.
 
+mod figures;
+
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use changeover_tests::{Options, Scenario, complaint, generate, in_parallel};
+use changeover_tests::generate::{self, Kind};
+use changeover_tests::{Options, Scenario, complaint, in_parallel};
 use clap::Parser;
 use toml::{Table, Value};
+
+use self::figures::Figures;
 
 #[derive(Parser)]
 enum Command {
@@ -16,12 +21,19 @@ enum Command {
         /// Such as 1..10000, which includes both ends
         #[arg(value_parser = range)]
         seeds: RangeInclusive<u64>,
+        /// mixed, flawed or noisy
+        #[arg(long, default_value = "mixed", value_parser = kind_named)]
+        kind: Kind,
         /// Where the failing scenarios go
         #[arg(long, default_value = "target/seeds")]
         out: PathBuf,
     },
     /// Print the scenario of a seed
-    Show { seed: u64 },
+    Show {
+        seed: u64,
+        #[arg(long, default_value = "mixed", value_parser = kind_named)]
+        kind: Kind,
+    },
     /// Print a failing scenario without whatever the failure does not need
     Shrink { file: PathBuf },
 }
@@ -33,10 +45,15 @@ fn range(text: &str) -> anyhow::Result<RangeInclusive<u64>> {
     Ok(seeds)
 }
 
+fn kind_named(text: &str) -> anyhow::Result<Kind> {
+    let is_named = |kind: &Kind| format!("{kind:?}").eq_ignore_ascii_case(text.trim());
+    Kind::ALL.into_iter().find(is_named).context("it is mixed, flawed or noisy")
+}
+
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
-        Command::Run { seeds, out } => return run(&seeds.collect::<Vec<_>>(), &out),
-        Command::Show { seed } => print!("{}", generate::scenario(seed)),
+        Command::Run { seeds, kind, out } => return run(kind, &seeds.collect::<Vec<_>>(), &out),
+        Command::Show { seed, kind } => print!("{}", generate::scenario(kind, seed)),
         Command::Shrink { file } => {
             let text = std::fs::read_to_string(&file).with_context(|| file.display().to_string())?;
             print!("{}", toml::to_string(&shrink(text.parse()?)?)?);
@@ -45,27 +62,36 @@ fn main() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// What went wrong in a run, in one line.
-fn failure(text: &str) -> anyhow::Result<Option<String>> {
+/// What went wrong in a run, in one line, and what was measured.
+fn play(text: &str) -> anyhow::Result<(Option<String>, Option<Figures>)> {
     let scenario = Scenario::parse(text)?;
-    let run = || complaint(&changeover::simulation::run(&scenario, Options::default()));
-    Ok(match std::panic::catch_unwind(run) {
-        Ok(complaint) => complaint.and_then(|text| Some(text.lines().last()?.to_owned())),
-        Err(_) => Some(format!("seed {}: panicked", scenario.seed)),
+    Ok(match std::panic::catch_unwind(|| changeover::simulation::run(&scenario, Options::default())) {
+        Ok(outcome) => {
+            let failure = complaint(&outcome).and_then(|text| Some(text.lines().last()?.to_owned()));
+            (failure, Some(Figures::of(&scenario, &outcome)))
+        }
+        Err(_) => (Some(format!("seed {}: panicked", scenario.seed)), None),
     })
 }
 
-fn run(seeds: &[u64], out: &Path) -> anyhow::Result<ExitCode> {
+fn failure(text: &str) -> anyhow::Result<Option<String>> {
+    Ok(play(text)?.0)
+}
+
+fn run(kind: Kind, seeds: &[u64], out: &Path) -> anyhow::Result<ExitCode> {
     std::fs::create_dir_all(out).with_context(|| out.display().to_string())?;
-    let verdicts = in_parallel(seeds, |seed| {
-        let text = generate::scenario(*seed);
-        let Some(failure) = failure(&text).with_context(|| format!("seed {seed}"))? else { return Ok(false) };
-        println!("{failure}");
-        std::fs::write(out.join(format!("{seed}.toml")), format!("# {failure}\n\n{text}"))?;
-        anyhow::Ok(true)
+    let runs = in_parallel(seeds, |seed| {
+        let text = generate::scenario(kind, *seed);
+        let (failure, figures) = play(&text).with_context(|| format!("seed {seed}"))?;
+        if let Some(failure) = &failure {
+            println!("{failure}");
+            std::fs::write(out.join(format!("{seed}.toml")), format!("# {failure}\n\n{text}"))?;
+        }
+        anyhow::Ok((failure.is_some(), figures))
     });
-    let failed =
-        verdicts.into_iter().collect::<anyhow::Result<Vec<_>>>()?.into_iter().filter(|it| *it).count();
+    let runs = runs.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
+    figures::print(kind, &runs.iter().filter_map(|(_, figures)| figures.as_ref()).collect::<Vec<_>>());
+    let failed = runs.iter().filter(|(has_failed, _)| *has_failed).count();
     println!("{failed} of {} seeds failed.", seeds.len());
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

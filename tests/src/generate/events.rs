@@ -21,11 +21,25 @@ const OPERATIONS: [&str; 10] = [
 pub(super) struct Story {
     pub kills_tasks: bool,
     pub may_end_early: bool,
+    /// The instances that work may end up too few for the tasks.
+    pub may_lose_room: bool,
+    pub flaws: u32,
+    images: u32,
+    /// Something other than a flaw may fail the rollout.
+    may_fail: bool,
+    may_be_stuck: bool,
+}
+
+impl Story {
+    pub fn has_only_a_flawed_image(&self) -> bool {
+        (self.images, self.flaws) == (1, 1) && !self.may_end_early
+    }
 }
 
 impl Draft {
     pub(super) fn events(&mut self, web: &Web) -> Story {
-        let mut story = Story { may_end_early: web.may_stop_short, ..Story::default() };
+        let mut story =
+            Story { may_end_early: web.may_stop_short, may_be_stuck: web.may_be_stuck, ..Story::default() };
         if web.watches_alarm {
             self.table("[[alarm]]");
             self.say("name", "errors");
@@ -38,24 +52,17 @@ impl Draft {
             self.meddle(at, web, &mut story);
         }
         if web.needs_approval {
-            [420, 900, 1500].into_iter().for_each(|at| self.command(at, "approve web"));
+            (1..=12).for_each(|turn| self.command(turn * 420, "approve web"));
         }
-        if story.may_end_early {
-            // Someone ends whatever still waits for a person.
+        // Auto Scaling goes on launching a flawed image that is not rolled back.
+        story.may_lose_room |= story.flaws > 0
+            && !(web.rolls_back && story.has_only_a_flawed_image())
+            && (count > 0 || web.needs_peers);
+        if story.may_be_stuck || (web.stalls && (story.flaws > 0 || story.may_fail)) {
+            // Only these are meant to wait for a person. Any other rollout that hangs is a miss.
             self.command(3600, "abort web");
         }
         story
-    }
-
-    fn event(&mut self, at: u32, action: &str) {
-        self.table("[[event]]");
-        self.say("at", format_args!("{at}s"));
-        self.say("do", action);
-    }
-
-    fn on_group(&mut self, at: u32, action: &str) {
-        self.event(at, action);
-        self.say("group", "web");
     }
 
     fn on_instance(&mut self, at: u32, action: &str, web: &Web) {
@@ -71,13 +78,17 @@ impl Draft {
 
     fn update(&mut self, at: u32, web: &Web, story: &mut Story) {
         self.on_group(at, "update-launch");
+        story.images += 1;
         if self.chance(25) {
             let flaws: &[&str] = match web.is_checked {
                 true => &["no-capacity", "unhealthy", "unhealthy"],
                 false => &["no-capacity", "no-agent", "crashes:api"],
             };
-            self.say_one_of("flaw", flaws);
-            story.may_end_early = true;
+            let flaw = self.pick(flaws);
+            self.say("flaw", flaw);
+            // The service may move to the other group's instance, and never meet the image.
+            story.may_end_early |= web.shares_cluster && flaw == "crashes:api";
+            story.flaws += 1;
         }
     }
 
@@ -85,7 +96,10 @@ impl Draft {
         let size = self.rng.u32(1..=web.desired + 3);
         let kind = self.rng.u32(..23);
         // These can leave a single instance.
-        story.may_end_early |= web.needs_peers && matches!(kind, 0..=4 | 7 | 8);
+        let may_shrink = matches!(kind, 0..=4 | 7 | 8);
+        story.may_be_stuck |= web.needs_peers && may_shrink;
+        story.may_end_early |= story.may_be_stuck;
+        story.may_lose_room |= may_shrink;
         match kind {
             0..=3 => self.resize(at, size),
             // It would fight a capacity provider for ever.
@@ -109,7 +123,6 @@ impl Draft {
             14 => {
                 self.command(at, "pause web");
                 self.command(at + 120, "resume web");
-                story.may_end_early = true;
             }
             15 | 16 => self.outage(at),
             17 => {
@@ -120,7 +133,7 @@ impl Draft {
             }
             _ => {
                 self.interrupt(at, web);
-                story.may_end_early = true;
+                (story.may_end_early, story.may_fail) = (true, story.may_fail || web.watches_alarm);
             }
         }
     }

@@ -11,6 +11,7 @@ pub(super) struct Web {
     /// Fewer than `desired` if they are weighted.
     pub instances: u32,
     pub in_ecs: bool,
+    pub shares_cluster: bool,
     pub is_scaled_by_ecs: bool,
     /// It may have no surge, so its tasks can move only to its other instances.
     pub needs_peers: bool,
@@ -20,6 +21,13 @@ pub(super) struct Web {
     pub needs_approval: bool,
     /// Its rollout may leave instances outdated, or wait for a person.
     pub may_stop_short: bool,
+    /// Its rollout may wait for room or a budget that only a person can give.
+    pub may_be_stuck: bool,
+    /// A failure pauses its rollout.
+    pub stalls: bool,
+    pub rolls_back: bool,
+    /// Each replica service, with its count.
+    pub services: Vec<(&'static str, u32)>,
 }
 
 impl Draft {
@@ -29,7 +37,7 @@ impl Draft {
         let mut web = Web { desired, instances, in_ecs: self.chance(55), ..Web::default() };
         self.group(&mut web);
         if web.in_ecs {
-            self.workload(instances);
+            self.workload(&mut web);
         }
         if self.chance(15) {
             self.table("[[group]]");
@@ -38,6 +46,7 @@ impl Draft {
             self.set("outdated", 1);
             if web.in_ecs {
                 self.say("cluster", "prod");
+                web.shares_cluster = true;
             }
         }
         web
@@ -94,7 +103,8 @@ impl Draft {
         let lowers_floor = |name| matches!(name, "max-unavailable" | "min-in-service");
         let may_not_surge = tags.iter().any(|&(name, value)| lowers_floor(name) || value == "stateful");
         web.needs_peers = may_not_surge && web.in_ecs;
-        web.may_stop_short |= may_not_surge && (is_weighted || (web.in_ecs && web.instances == 1));
+        web.may_be_stuck = may_not_surge && (is_weighted || (web.in_ecs && web.instances == 1));
+        web.may_stop_short |= web.may_be_stuck;
         self.pacing(web, &mut tags);
         if web.in_ecs {
             tags.push(("drain-timeout", self.pick(&["20m", "40m"])));
@@ -102,10 +112,13 @@ impl Draft {
             self.maybe(&mut tags, 20, "standalone-tasks", &["stop", "3m"]);
             self.maybe(&mut tags, 30, "prove-for", &["0s", "20s"]);
         }
-        // A rollback is refused where the earlier launch source cannot be named again.
-        let can_go_back = matches!(launch, "template" | "mixed");
-        let on_failure = self.pick(&["halt", "halt", "pause", if can_go_back { "rollback" } else { "halt" }]);
-        tags.push(("on-failure", on_failure));
+        // The owner deletes a launch configuration on replacing it, so there is no way back to one.
+        let can_go_back = launch != "configuration";
+        let on_failure =
+            self.pick(&[None, None, None, Some("halt"), Some("pause"), can_go_back.then_some("rollback")]);
+        tags.extend(on_failure.map(|value| ("on-failure", value)));
+        web.stalls = on_failure == Some("pause");
+        web.rolls_back = can_go_back && matches!(on_failure, None | Some("rollback"));
         self.table("[group.tags]");
         for (name, value) in tags {
             self.say(&format!("\"changeover:{name}\""), value);
@@ -148,23 +161,38 @@ impl Draft {
         (web.watches_alarm, web.needs_approval) = (self.chance(15), self.chance(7));
         tags.extend(web.watches_alarm.then_some(("alarms", "errors")));
         tags.extend(web.needs_approval.then_some(("approval", "yes")));
-        web.may_stop_short |= web.needs_approval;
     }
 
-    fn workload(&mut self, instances: u32) {
+    fn workload(&mut self, web: &mut Web) {
+        let instances = web.instances;
         for name in ["api", "worker"].into_iter().take(self.rng.usize(1..=2)) {
             self.table("[[service]]");
             self.say("name", name);
             self.say("cluster", "prod");
-            self.set_within("count", 1..=instances + 1);
+            let count = self.rng.u32(1..=instances + 1);
+            self.set("count", count);
+            web.services.push((name, count));
             self.say_one_of("start", &["5s", "20s", "10s..60s"]);
             self.say_one_of("deregistration", &["0s", "0s", "10s..60s"]);
             self.say_one_of("stop", &["1s", "10s", "20s..2m"]);
-            self.say_one_of("placement", &["spread", "spread", "binpack"]);
-            let least = self.pick(&[100, 100, 50]);
+            self.say_one_of("placement", &["spread", "spread", "binpack", "zone"]);
+            let (least, has_check) = (self.pick(&[100, 100, 50, 0]), self.chance(60));
+            self.set("health-check", has_check);
             self.set("min-healthy", least);
         }
-        if self.chance(35) {
+        self.daemon();
+        if self.chance(30) {
+            self.table("[[task]]");
+            self.say("family", "export");
+            self.say("on", format!("web/{instances}"));
+            self.say_one_of("runs", &["3m", "8m", "15m", "forever"]);
+        }
+    }
+
+    /// Returns whether it added one.
+    pub(super) fn daemon(&mut self) -> bool {
+        let has_one = self.chance(35);
+        if has_one {
             self.table("[[service]]");
             self.say("name", "logs");
             self.say("cluster", "prod");
@@ -172,11 +200,6 @@ impl Draft {
             self.set("cpu", 64);
             self.set("memory", 128);
         }
-        if self.chance(30) {
-            self.table("[[task]]");
-            self.say("family", "export");
-            self.say("on", format!("web/{instances}"));
-            self.say_one_of("runs", &["3m", "8m", "15m", "forever"]);
-        }
+        has_one
     }
 }

@@ -4,28 +4,36 @@
 
 mod events;
 mod fleet;
+mod images;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Any group, settings and meddling. A quarter of the images are flawed.
+    Mixed,
+    /// An ECS group with default settings gets a flawed image.
+    Flawed,
+    /// It gets a good one, while its services are flaky, have outages and are deployed.
+    Noisy,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 3] = [Kind::Mixed, Kind::Flawed, Kind::Noisy];
+}
+
 /// The text of the scenario for a seed.
-pub fn scenario(seed: u64) -> String {
+pub fn scenario(kind: Kind, seed: u64) -> String {
     let mut draft = Draft {
         // Neighbouring seeds would otherwise begin with much the same numbers.
         rng: fastrand::Rng::with_seed(seed).fork(),
         text: format!("seed = {seed}\nuntil = \"6h\"\n"),
     };
-    let web = draft.fleet();
-    let story = draft.events(&web);
-    draft.faults();
-    draft.table("[expect]");
-    draft.set("settled", true);
-    draft.set("\"drains.timed_out\"", 0);
-    if !story.kills_tasks {
-        draft.set("\"tasks.killed\"", 0);
-    }
-    if !story.may_end_early {
-        draft.set("\"groups.web.outdated\"", 0);
+    match kind {
+        Kind::Mixed => draft.mixed(),
+        Kind::Flawed => draft.flawed(),
+        Kind::Noisy => draft.noisy(),
     }
     draft.text
 }
@@ -36,6 +44,58 @@ struct Draft {
 }
 
 impl Draft {
+    fn mixed(&mut self) {
+        let web = self.fleet();
+        let story = self.events(&web);
+        self.faults(75);
+        self.begin_expectations();
+        if !story.kills_tasks {
+            self.expect("tasks.killed", 0);
+        }
+        if !story.may_end_early && story.flaws == 0 {
+            self.expect("groups.web.outdated", 0);
+        }
+        if story.has_only_a_flawed_image() && web.rolls_back {
+            self.expect_rollback();
+        } else if story.has_only_a_flawed_image() {
+            self.expect("rollouts.0.outcome", if web.stalls { "\"aborted\"" } else { "\"failed\"" });
+        }
+        if !story.may_lose_room {
+            self.expect_whole(&web.services);
+        }
+    }
+
+    fn begin_expectations(&mut self) {
+        self.table("[expect]");
+        self.set("settled", true);
+        self.expect("drains.timed_out", 0);
+    }
+
+    fn expect(&mut self, path: &str, value: impl Display) {
+        self.set(&format!("\"{path}\""), value);
+    }
+
+    fn expect_rollback(&mut self) {
+        self.expect("rollouts.0.outcome", "\"rolled-back\"");
+        self.expect("groups.web.launches_flawed", false);
+        self.expect("groups.web.flawed", 0);
+    }
+
+    fn expect_whole(&mut self, services: &[(&str, u32)]) {
+        services.iter().for_each(|(name, count)| self.expect(&format!("services.{name}.healthy"), count));
+    }
+
+    fn event(&mut self, at: u32, action: &str) {
+        self.table("[[event]]");
+        self.say("at", format_args!("{at}s"));
+        self.say("do", action);
+    }
+
+    fn on_group(&mut self, at: u32, action: &str) {
+        self.event(at, action);
+        self.say("group", "web");
+    }
+
     fn table(&mut self, header: &str) {
         self.text += &format!("\n{header}\n");
     }
@@ -66,8 +126,8 @@ impl Draft {
         choices[self.rng.usize(..choices.len())]
     }
 
-    fn faults(&mut self) {
-        if self.chance(75) {
+    fn faults(&mut self, percent: u32) {
+        if self.chance(percent) {
             self.table("[faults]");
             self.say_one_of("until", &["5m", "10m", "20m"]);
             let rates = [

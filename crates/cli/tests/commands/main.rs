@@ -1,5 +1,6 @@
 //! Each command as a process, against `changeover simulate --serve`.
 
+mod bad_images;
 mod cloud;
 mod habits;
 mod reading;

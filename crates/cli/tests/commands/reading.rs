@@ -75,7 +75,7 @@ fn doctor_finds_each_trouble_and_no_other() {
             "full: room; ",
             "gateless: gates; ",
             "hooked: hook drainer; ",
-            "legacy: ; ",
+            "legacy: ; rollback",
             "misspelt: tags; ",
             "pinned: services; standalone-tasks protected",
             "stacked: update-policy; ",
@@ -124,7 +124,8 @@ fn reading_a_rollout_in_progress_writes_nothing_and_explains_its_stuck_drain() {
         40,
     );
     let why = cloud.until("why web", |why| {
-        why["answers"][1]["what"].as_str().is_some_and(|what| what.contains("backup"))
+        // It suggests a release only once the service's tasks have successors.
+        ["backup", "changeover release"].iter().all(|text| why["answers"][1].to_string().contains(text))
     });
     let drain = &why["answers"][1];
     assert!(drain["since"].as_str() < drain["until"].as_str(), "{why:#}");

@@ -90,11 +90,20 @@ fn a_rehearsal_needs_neither_a_stack_nor_a_tag() {
 }
 
 #[test]
+fn a_flaw_that_shows_later_is_rehearsed_too() {
+    let verdict =
+        json(&Served::new(CLUSTER).rehearse(&["--json", "--flaw", "crashes:api", "--after", "90s"]));
+    assert_eq!(verdict["outcome"], "rolled-back", "{verdict:#}");
+    assert!(verdict["services"]["api"]["lowest_healthy"].as_u64() < Some(8), "{verdict:#}");
+}
+
+#[test]
 fn bad_input_is_refused_with_its_cause() {
     let served = Served::new(&format!("{CLUSTER}[[group]]\nname = \"empty\"\ndesired = 0"));
     for (flags, words) in [
         (&["--flaw", "crashes:apl"][..], "Did you mean api?"),
         (&["--flaw", "unhealthy"], "has neither"),
+        (&["--flaw", "no-agent", "--after", "5m"], "--after needs --flaw crashes:SERVICE"),
         (&["--batch", "lots"], "--batch"),
         (&["--save", "absent/saved.toml"], "cannot write absent/saved.toml"),
     ] {

@@ -40,6 +40,7 @@ pub fn locate(cx: &PlanContext) -> Option<Decision> {
 }
 
 /// Within each of `classes`, the instance that proves most goes first, then the one that adds most, and so on.
+/// Of equals, it is the one with the rarest service, since any drain may prove a common one.
 pub fn bring_forward<'a, 'b: 'a>(
     cx: &PlanContext,
     classes: impl Iterator<Item = &'a mut [InstanceView<'b>]>,
@@ -53,13 +54,17 @@ pub fn bring_forward<'a, 'b: 'a>(
     for id in cluster.tasks.keys().filter(|_| cx.rollout.baseline.is_none()) {
         carried.entry(id).or_default().extend(cx.to_move(cluster, id));
     }
+    let mut carriers = BTreeMap::<&str, u32>::new();
+    carried.values().flatten().for_each(|name| *carriers.entry(name).or_default() += 1);
     for class in classes {
         for next in 0..class.len() {
-            let proves = |view: &InstanceView| {
-                carried.get(&view.member.id).map_or(0, |it| it.intersection(&untried).count())
+            let worth = |view: &InstanceView| {
+                let own =
+                    || carried.get(&view.member.id).into_iter().flat_map(|it| it.intersection(&untried));
+                (own().count(), own().map(|name| Reverse(carriers[name])).max())
             };
-            let counts = class.iter().enumerate().skip(next).map(|(at, view)| (proves(view), Reverse(at)));
-            let Some((1.., Reverse(best))) = counts.max() else { break };
+            let ranked = class.iter().enumerate().skip(next).map(|(at, view)| (worth(view), Reverse(at)));
+            let Some(((1.., _), Reverse(best))) = ranked.max() else { break };
             untried.retain(|name| !carried[&class[best].member.id].contains(name));
             class[next..=best].rotate_right(1);
         }

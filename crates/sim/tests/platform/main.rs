@@ -75,7 +75,7 @@ fn stack() -> Stack {
     Stack::load(
         include_str!("template.yaml"),
         &[("machine.asl.json", include_str!("machine.asl.json"))],
-        &Default::default(),
+        &[("Email".into(), "ops@example.com".into())].into(),
     )
     .unwrap()
 }

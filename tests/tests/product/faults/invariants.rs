@@ -1,5 +1,6 @@
 //! The simulator's checks notice a careless tool that stands in changeover's place.
 
+use changeover_sim::time::{MINUTE, Moment};
 use changeover_sim::{Code, Connection, Failure, Simulation};
 use changeover_tests::{Options, scenario};
 use futures_util::FutureExt;
@@ -30,11 +31,11 @@ runs = "forever"
 "#;
 
 /// Its functions do nothing but give this reply, and each command line is a call to Auto Scaling.
-struct Careless(Connection, Value);
+struct Careless(Connection, Box<dyn Fn(Moment) -> Value>);
 
 impl Code for Careless {
     fn invoke(&self, _: usize, _: Value) -> LocalBoxFuture<'static, Result<Value, Failure>> {
-        std::future::ready(Ok(self.1.clone())).boxed_local()
+        std::future::ready(Ok(self.1(self.0.moment()))).boxed_local()
     }
 
     fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
@@ -63,13 +64,18 @@ fn broken_by(events: &[&str]) -> Vec<String> {
 }
 
 /// Each execution goes to the state `step`, time after time.
-fn broken_in(fleet: &str, events: &[&str], step: &str) -> Vec<String> {
+fn broken_in(fleet: &str, events: &[&str], step: &'static str) -> Vec<String> {
+    broken_with(fleet, events, move |_| step)
+}
+
+fn broken_with(fleet: &str, events: &[&str], step: impl Fn(Moment) -> &'static str + 'static) -> Vec<String> {
     let event = |(at, event)| format!("[[event]]\nat = '{at}s'\n{event}\n");
     let text = fleet.to_owned() + &SECONDS.iter().zip(events).map(event).collect::<String>();
     let stack = changeover::simulation::stack();
     let mut simulation = Simulation::new(&scenario(&text), stack, Options::default()).unwrap();
-    let reply = json!({ "group": "web", "step": step, "status": "all is well", "seconds": 60 });
-    simulation.deploy(Careless(simulation.connection(), reply));
+    let reply =
+        move |now| json!({ "group": "web", "step": step(now), "status": "all is well", "seconds": 60 });
+    simulation.deploy(Careless(simulation.connection(), Box::new(reply)));
     let outcome = simulation.run();
     let broken: Vec<String> = serde_json::from_value(outcome.result["broken"].clone()).unwrap();
     assert_eq!(outcome.misses.is_empty(), broken.is_empty());
@@ -142,6 +148,22 @@ fn two_executions_at_once_break_the_seventh() {
 fn success_with_an_outdated_instance_breaks_the_ninth() {
     assert_eq!(broken_in(FLEET, &[START], "Succeeded"), [""; 0]);
     assert_only(&broken_in(FLEET, &["do = 'update-launch'\ngroup = 'web'", START], "Succeeded"), "P9");
+}
+
+#[test]
+fn failing_and_leaving_the_flawed_image_breaks_the_tenth() {
+    let flawed = "do = 'update-launch'\ngroup = 'web'\nflaw = 'no-agent'";
+    let touch = call("UpdateAutoScalingGroup", "web", "MaxSize=7");
+    let broken =
+        broken_with(
+            FLEET,
+            &[flawed, START, &touch],
+            |now| if now.0 < 6 * MINUTE { "Replace" } else { "Failed" },
+        );
+    assert!(
+        broken.iter().any(|line| line.starts_with("P10") && line.contains("still launches")),
+        "{broken:?}"
+    );
 }
 
 #[test]

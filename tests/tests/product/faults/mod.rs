@@ -5,7 +5,8 @@ mod invariants;
 mod limits;
 mod records;
 
-use changeover_tests::{complaint, generate, in_parallel, run, scenario};
+use changeover_tests::generate::{self, Kind};
+use changeover_tests::{complaint, in_parallel, run, scenario};
 
 fn assert_no_complaints(complaints: Vec<Option<String>>) {
     let complaints: Vec<String> = complaints.into_iter().flatten().collect();
@@ -13,20 +14,42 @@ fn assert_no_complaints(complaints: Vec<Option<String>>) {
     assert!(complaints.is_empty(), "{}\n\nEvery failure:\n{}", complaints[0], verdicts.join("\n"));
 }
 
+fn assert_seeds_pass(kind: Kind, last: u64) {
+    let seeds: Vec<u64> = (1..=last).collect();
+    assert_no_complaints(in_parallel(&seeds, |seed| complaint(&run(&generate::scenario(kind, *seed)))));
+}
+
 #[test]
 fn a_hundred_generated_scenarios_keep_every_promise_and_settle() {
-    let seeds: Vec<u64> = (1..=100).collect();
-    assert_no_complaints(in_parallel(&seeds, |seed| complaint(&run(&generate::scenario(*seed)))));
+    assert_seeds_pass(Kind::Mixed, 100);
+}
+
+#[test]
+fn generated_flawed_images_are_refused() {
+    assert_seeds_pass(Kind::Flawed, 25);
+}
+
+/// An outage that begins just as a service first reaches a new instance looks like a bad image.
+#[test]
+fn generated_good_images_are_seldom_rolled_back() {
+    let seeds: Vec<u64> = (1..=25).collect();
+    let outcomes = in_parallel(&seeds, |seed| run(&generate::scenario(Kind::Noisy, *seed)));
+    let (refused, others): (Vec<_>, Vec<_>) =
+        outcomes.iter().partition(|it| it.result["rollouts"][0]["outcome"] == "rolled-back");
+    assert_no_complaints(others.into_iter().map(complaint).collect());
+    assert!(refused.len() <= 1 && refused.iter().all(|it| it.result["broken"] == serde_json::json!([])));
 }
 
 #[test]
 fn every_generated_scenario_is_valid() {
-    (1..=2000).for_each(|seed| drop(scenario(&generate::scenario(seed))));
+    for kind in Kind::ALL {
+        (1..=1000).for_each(|seed| drop(scenario(&generate::scenario(kind, seed))));
+    }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let text = generate::scenario(7);
+    let text = generate::scenario(Kind::Mixed, 7);
     let (first, second) = (run(&text), run(&text));
     assert_eq!(first.timeline, second.timeline);
     assert_eq!(first.result, second.result);

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use changeover_core::deaths::FailedImage;
 use changeover_core::drain::Drain;
+use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::trigger::LastSeen;
 use changeover_engine::Error;
@@ -65,6 +67,8 @@ fn kinds() -> BTreeMap<&'static str, Opener> {
         kind::<TaskToken>(),
         kind::<ClusterTurn>(),
         kind::<LastSeen>(),
+        kind::<FailedImage>(),
+        kind::<SeenSources>(),
     ])
 }
 
@@ -76,7 +80,11 @@ struct Run(Simulation);
 
 impl Run {
     fn start() -> Self {
-        Self(changeover::simulation::start(&scenario(BUSY), Options::default()).unwrap())
+        Self::of(BUSY)
+    }
+
+    fn of(text: &str) -> Self {
+        Self(changeover::simulation::start(&scenario(text), Options::default()).unwrap())
     }
 
     fn call(&mut self, operation: &str, mut input: Value) -> Value {
@@ -87,7 +95,16 @@ impl Run {
     }
 
     fn items(&mut self) -> Vec<Value> {
-        self.call("Scan", json!({ "ConsistentRead": true }))["Items"].as_array().unwrap().clone()
+        let scan = |table: &String| {
+            let input = json!({ "TableName": table, "ConsistentRead": true });
+            self.0.call(Service::DynamoDb, "Scan", input).unwrap()["Items"].as_array().unwrap().clone()
+        };
+        let stack = changeover::simulation::stack();
+        let repoint = &stack.functions.iter().find(|it| it.handler == "repoint").unwrap().environment;
+        [&repoint["CHANGEOVER_TABLE"], &repoint["CHANGEOVER_SOURCE_TABLE"]]
+            .into_iter()
+            .flat_map(scan)
+            .collect()
     }
 
     /// Lets a few seconds go by, and gives the table's items. None once the run is over.
@@ -99,7 +116,8 @@ impl Run {
 
 /// The fullest record of each kind that this release writes.
 fn harvest() -> BTreeMap<String, String> {
-    let (mut run, mut bodies) = (Run::start(), BTreeMap::<String, String>::new());
+    let flawed = BUSY.replace("do = \"update-launch\"", "do = \"update-launch\"\nflaw = \"crashes:api\"");
+    let (mut run, mut bodies) = (Run::of(&flawed), BTreeMap::<String, String>::new());
     while let Some(items) = run.next_items() {
         for item in items {
             let [kind, body] = ["kind", "body"].map(|key| item[key]["S"].as_str().unwrap().to_owned());

@@ -64,7 +64,7 @@ fn named_instances_are_replaced_and_no_others() {
 }
 
 #[test]
-fn unhealthy_and_empty_instances_go_first_and_the_busiest_last() {
+fn an_instance_that_proves_a_service_goes_first_then_an_empty_one_and_the_busiest_last() {
     check(
         r#"
         service = [{ name = "api", cluster = "prod", count = 6 }]
@@ -77,7 +77,7 @@ fn unhealthy_and_empty_instances_go_first_and_the_busiest_last() {
         tags = { "changeover:mode" = "roll" }
         instance = [{ tasks = { api = 5 } }, { tasks = { api = 1 } }, { tasks = { api = 0 } }]
         [expect]
-        "groups.web.terminated_order" = ["web/3", "web/2", "web/1"]
+        "groups.web.terminated_order" = ["web/2", "web/3", "web/1"]
         "#,
     );
 }

@@ -3,4 +3,5 @@
 mod batches;
 mod flaws;
 mod long;
+mod repoint;
 mod retypes;
