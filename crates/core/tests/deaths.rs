@@ -58,6 +58,13 @@ fn one_death_is_no_evidence_and_nor_are_several_in_one_moment() {
 }
 
 #[test]
+fn a_death_on_a_new_instance_is_suspect_until_a_task_there_has_lived_longer() {
+    let tasks = [&STEADY[..], &[(Side::New, 100, Some(400)), (Side::New, 405, None)]].concat();
+    assert_eq!(verdict(&tasks, 700), Verdict::Suspect);
+    assert_eq!(verdict(&tasks, 720), Verdict::Fine);
+}
+
+#[test]
 fn a_rate_that_the_service_had_before_is_no_evidence() {
     let always: Vec<_> = (-180..8).map(|turn| (Side::Old, turn * 20, Some(turn * 20 + 15))).collect();
     assert_eq!(verdict(&[&always[..], &CRASH_LOOP].concat(), 160), Verdict::Fine);

@@ -11,7 +11,6 @@ pub struct Figures {
     outcome: String,
     flaw: &'static str,
     placement: String,
-    has_faults: bool,
     good_instances_lost: u64,
     seconds_to_detect: Option<u64>,
     launches_flawed: bool,
@@ -35,7 +34,6 @@ impl Figures {
                 .first()
                 .map(|it| format!("{:?}", it.placement).to_lowercase())
                 .unwrap_or_default(),
-            has_faults: scenario.faults != Default::default(),
             good_instances_lost: u64::from(scenario.groups[0].desired)
                 .saturating_sub(web["originals"].as_u64().unwrap_or(0)),
             seconds_to_detect: web["detected_in_seconds"].as_f64().map(|it| it.ceil() as u64),
@@ -54,17 +52,14 @@ pub fn print(kind: Kind, runs: &[&Figures]) {
     let mut rows = BTreeMap::<(&str, &str), Vec<&Figures>>::new();
     runs.iter().for_each(|run| rows.entry((run.flaw, &run.placement)).or_default().push(run));
     println!(
-        "| flaw | placement | runs | left launching it | good instances lost | seconds to detect | the same without faults |"
+        "| flaw | placement | runs | left launching it | good instances lost | seconds to detect | runs above 180 |"
     );
     for ((flaw, placement), runs) in rows {
         let left = runs.iter().filter(|run| run.launches_flawed).count();
         let lost = spread(runs.iter().map(|run| (run.good_instances_lost, run.seed)));
-        let seconds = |run: &&Figures| Some((run.seconds_to_detect?, run.seed));
-        let (all, calm) = (
-            spread(runs.iter().filter_map(seconds)),
-            spread(runs.iter().filter(|run| !run.has_faults).filter_map(seconds)),
-        );
-        println!("| {flaw} | {placement} | {} | {left} | {lost} | {all} | {calm} |", runs.len());
+        let seconds = || runs.iter().filter_map(|run| Some((run.seconds_to_detect?, run.seed)));
+        let (detected, slow) = (spread(seconds()), seconds().filter(|(seconds, _)| *seconds > 180).count());
+        println!("| {flaw} | {placement} | {} | {left} | {lost} | {detected} | {slow} |", runs.len());
     }
 }
 

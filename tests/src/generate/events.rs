@@ -97,7 +97,9 @@ impl Draft {
         let kind = self.rng.u32(..23);
         // These can leave a single instance.
         let may_shrink = matches!(kind, 0..=4 | 7 | 8);
-        story.may_be_stuck |= web.needs_peers && may_shrink;
+        let tasks: u32 = web.services.iter().map(|(_, count)| count).sum();
+        // An instance holds six tasks beside a daemon and a standalone one.
+        story.may_be_stuck |= may_shrink && (web.needs_peers || tasks > 6 * size);
         story.may_end_early |= story.may_be_stuck;
         story.may_lose_room |= may_shrink;
         match kind {
@@ -175,9 +177,11 @@ impl Draft {
     fn interrupt(&mut self, at: u32, web: &Web) {
         match self.rng.u32(..8) {
             _ if web.watches_alarm => {
-                self.event(at, "alarm");
-                self.say("name", "errors");
-                self.say("state", "ALARM");
+                for (at, state) in [(at, "ALARM"), (at + 600, "OK")] {
+                    self.event(at, "alarm");
+                    self.say("name", "errors");
+                    self.say("state", state);
+                }
             }
             0 | 1 => self.on_group(at, "stop-execution"),
             2 | 3 => self.command(at, "rollback web"),

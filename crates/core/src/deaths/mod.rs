@@ -21,6 +21,8 @@ const SURE_AT_START: f64 = 1e-2;
 const APART: SignedDuration = seconds(10);
 /// A task that is slow to die cannot die three times in this long, so twice will do.
 const TIME_FOR_THREE: SignedDuration = seconds(100);
+/// If so many rounds of deaths give no verdict, waiting for another will not.
+const MOST_TRIALS: usize = 5;
 /// The stretch in which a rise on the old instances is looked for.
 const LATELY: SignedDuration = seconds(120);
 
@@ -45,6 +47,8 @@ pub enum Verdict {
     Fine,
     /// With its start, if it killed most of the tasks at once.
     Outage(Option<Timestamp>),
+    /// It has died only on new instances, and a task that runs there will soon show whether that recurs.
+    Suspect,
     /// With the evidence, as a clause.
     Dying(String),
 }
@@ -75,8 +79,9 @@ impl Case<'_> {
         let mut revisions: Vec<u32> = died_on_new.map(|life| life.revision).collect();
         revisions.sort_unstable();
         revisions.dedup();
-        match revisions.into_iter().find_map(|revision| self.dying(&lives, revision)) {
-            Some(evidence) => Verdict::Dying(evidence),
+        let found = revisions.into_iter().filter_map(|revision| self.on_new(&lives, revision));
+        match found.max_by_key(|verdict| *verdict != Verdict::Suspect) {
+            Some(verdict) => verdict,
             None if self.rises_on_old(&lives) => Verdict::Outage(None),
             None => Verdict::Fine,
         }
@@ -87,7 +92,7 @@ impl Case<'_> {
         Rate::of(lives, from.max(self.now - life::VISIBLE), to)
     }
 
-    fn dying(&self, lives: &[Life], revision: u32) -> Option<String> {
+    fn on_new(&self, lives: &[Life], revision: u32) -> Option<Verdict> {
         let on = |side: Side| lives.iter().filter(move |it| it.side == side && it.revision == revision);
         let recent = || on(Side::New).filter(|life| life.ended.is_none_or(|at| at >= self.since));
         let mut dead: Vec<&Life> = recent().filter(|life| life.death.is_some()).collect();
@@ -108,10 +113,14 @@ impl Case<'_> {
         let needed = if self.is_proved || old.deaths > 0 { SURE } else { SURE_AT_START };
         let is_clear =
             new.is_far_above(meanwhile) && new.is_far_above(old) && new.chance_against(old) < needed;
-        (repeatedly && dead.len() >= survivors + 2 && is_clear).then(|| {
+        if repeatedly && dead.len() >= survivors + 2 && is_clear {
             let (service, died, others) = (self.service, counted(dead.len(), "task"), meanwhile.deaths);
-            format!("service {service} keeps dying on the new instances: {died} ({last}), against {others} on the old ones")
-        })
+            return Some(Verdict::Dying(format!(
+                "service {service} keeps dying on the new instances: {died} ({last}), against {others} on the old ones"
+            )));
+        }
+        let is_on_trial = survivors == 0 && recent().any(|life| life.ended.is_none());
+        (is_on_trial && old.deaths == 0 && moments.len() <= MOST_TRIALS).then_some(Verdict::Suspect)
     }
 
     fn rises_on_old(&self, lives: &[Life]) -> bool {

@@ -67,12 +67,13 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
         return Some(Inspection::Stopped.into());
     }
     let mut names = deaths::services_to_judge(cluster, cx.now);
-    names.extend(progress.outages.keys().map(String::as_str));
+    names.extend(progress.outages.keys().chain(&progress.suspects).map(String::as_str));
     names.retain(|name| concerns_group(cx, cluster, name));
     if let Some(inspection) = unread(cluster, names.iter().copied()) {
         return Some(inspection);
     }
-    let (lives, mut outages) = (deaths::lives(cluster, |host| side(cx, host)), BTreeMap::new());
+    let (lives, mut outages, mut suspects) =
+        (deaths::lives(cluster, |host| side(cx, host)), BTreeMap::new(), BTreeSet::new());
     for (service, lives) in lives.iter().filter(|(name, _)| names.contains(*name)) {
         let case = Case {
             service,
@@ -86,6 +87,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
         };
         match case.verdict() {
             Verdict::Fine => {}
+            Verdict::Suspect => _ = suspects.insert(service.to_string()),
             Verdict::Outage(start) => _ = outages.insert(service.to_string(), start),
             Verdict::Dying(evidence) => return Some(Decision::Dying(evidence)),
         }
@@ -93,7 +95,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
     // A second for each call leaves nearly all of ECS's twenty to the drains.
     let running: usize = names.iter().map(|name| cluster.tasks_of(name).len()).sum();
     let calls = (cluster.stopped_listed + 2 * running) / 100 + names.len();
-    Some(Decision::NoteOutages(outages, cx.now + seconds((calls as i64).clamp(10, 120))))
+    Some(Decision::NoteDeaths { outages, suspects, due: cx.now + seconds((calls as i64).clamp(10, 120)) })
 }
 
 /// Whether the service has, or has lately had, a task on one of the group's instances.
@@ -107,10 +109,13 @@ fn concerns_group(cx: &PlanContext, cluster: &Cluster, name: &str) -> bool {
     exists && !is_ignored && (is_known || stopped().any(|task| own.contains(task.host.as_str())))
 }
 
-/// Nothing is drained or terminated during an outage, and nothing fails for lack of proof.
+/// Nothing is drained or terminated during an outage or a suspicion, and nothing fails for lack of proof.
 pub fn hold(cx: &PlanContext) -> Option<Step> {
-    let service = cx.rollout.progress.outages.keys().next()?.clone();
-    Some(Step::poll(Wait::Outage { service }, seconds(20)))
+    let progress = &cx.rollout.progress;
+    let outage = progress.outages.keys().next().cloned().map(|service| Wait::Outage { service });
+    let wait =
+        outage.or_else(|| progress.suspects.first().cloned().map(|service| Wait::Suspect { service }))?;
+    Some(Step::poll(wait, seconds(if progress.outages.is_empty() { 10 } else { 20 })))
 }
 
 /// The target's images that the instances to be replaced do not run. Only those can be to blame.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{InstanceView, PlanContext, ids, recovery, waits};
+use super::{InstanceView, PlanContext, control_group, ids, recovery, waits};
 use crate::drain::{Claim, Drain, Hold, TaskKind};
 use crate::policy::show_duration;
 use crate::rollout::{Action, Decision, Inspection, StateName, Step, Wait};
@@ -108,14 +108,14 @@ fn excuse(cx: &PlanContext, name: &str) -> Option<String> {
 
 /// If a drained instance's services or document have not come through.
 pub(super) fn failure(cx: &PlanContext) -> Option<Decision> {
-    let in_outage = !cx.rollout.progress.outages.is_empty();
+    let is_held = control_group::hold(cx).is_some();
     cx.taken().iter().find_map(|view| {
         if let Some(Hold::DocumentFailed { name, detail }) = view.drain.and_then(|drain| drain.hold.as_ref())
         {
             return Some(Decision::Fail(format!("document {name} failed on {} ({detail})", view.id())));
         }
         let missing = missing(cx, view);
-        if in_outage || missing.as_ref().is_some_and(|(service, _)| excuse(cx, service).is_some()) {
+        if is_held || missing.as_ref().is_some_and(|(service, _)| excuse(cx, service).is_some()) {
             return passed(view.taken?.at, seconds(60), cx.now)
                 .then(|| Decision::RestartProofClock(view.id()));
         }

@@ -1,6 +1,6 @@
 //! What the planner concludes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -22,8 +22,12 @@ pub enum Decision {
     Repointed(String),
     NoteBaseline(ServiceBaseline),
     NoteFits,
-    /// With the time at which to look again.
-    NoteOutages(BTreeMap<String, Option<Timestamp>>, Timestamp),
+    NoteDeaths {
+        outages: BTreeMap<String, Option<Timestamp>>,
+        suspects: BTreeSet<String>,
+        /// When to look again.
+        due: Timestamp,
+    },
     NoteWhole(Vec<String>),
     NoteNotOnOld(Vec<String>),
     RestartProofClock(InstanceId),

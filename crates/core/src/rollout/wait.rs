@@ -54,6 +54,9 @@ pub enum Wait {
     Outage {
         service: String,
     },
+    Suspect {
+        service: String,
+    },
     /// Every instance is replaced, and a service has fewer healthy tasks than it had.
     Short {
         service: String,
@@ -177,7 +180,10 @@ impl Wait {
                 format!("Raise changeover:max-surge. {}", obstacle.remedy())
             }
             Wait::Room(obstacle) => obstacle.remedy().into(),
-            Wait::Service { service, .. } | Wait::Short { service, .. } | Wait::Outage { service } => {
+            Wait::Service { service, .. }
+            | Wait::Short { service, .. }
+            | Wait::Outage { service }
+            | Wait::Suspect { service } => {
                 format!("See the events of service {service} in ECS. The rollout goes on once that recovers.")
             }
             Wait::Blocked(blocker) => blocker.remedy().into(),
@@ -231,6 +237,9 @@ impl fmt::Display for Wait {
                     f,
                     "holding because service {service} has an outage that the new instances do not explain"
                 )
+            }
+            Wait::Suspect { service } => {
+                write!(f, "holding to see whether service {service} dies on a new instance again")
             }
             Wait::Short { service, healthy, wanted } => {
                 write!(f, "waiting for service {service}, which has {healthy} of {wanted} healthy tasks")

@@ -58,7 +58,11 @@ impl RolloutStrategy for Stateful {
         }
         let out = cx.all(|it| it.is_capacity() && it.state != State::Serving);
         let goes_next = |only: &InstanceView| only.is_due() && only.state != State::Unready;
-        if cx.is_launching() || !(out.is_empty() || matches!(&out[..], [only] if goes_next(only))) {
+        // Several members of a failed source may never have worked, and none of them will.
+        let undoes_dead = cx.rollout.is_rolling_back() && out.iter().all(goes_next);
+        if cx.is_launching()
+            || !(out.is_empty() || undoes_dead || matches!(&out[..], [only] if goes_next(only)))
+        {
             return Some(waits::for_instances(cx).into());
         }
         let last_change = cx.rollout.progress.last_change.unwrap_or(cx.rollout.targets.since);

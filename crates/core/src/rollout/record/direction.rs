@@ -102,8 +102,9 @@ impl Rollout {
             Decision::NoWayBack(why) => self.give_up_rollback(why),
             Decision::NoteBaseline(baseline) => self.0.baseline = Some(baseline),
             Decision::NoteFits => self.0.progress.fits = true,
-            Decision::NoteOutages(outages, due) => {
-                (self.0.progress.outages, self.0.progress.deaths_due) = (outages, Some(due));
+            Decision::NoteDeaths { outages, suspects, due } => {
+                let progress = &mut self.0.progress;
+                (progress.outages, progress.suspects, progress.deaths_due) = (outages, suspects, Some(due));
             }
             Decision::NoteWhole(names) => {
                 self.0.progress.whole.get_or_insert_with(|| (BTreeSet::new(), now)).0.extend(names)
