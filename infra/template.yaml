@@ -543,7 +543,7 @@ Resources:
               Action: dynamodb:GetItem
               Resource: [!GetAtt Table.Arn, !GetAtt SourceTable.Arn]
             - Effect: Allow
-              Action: dynamodb:PutItem
+              Action: [dynamodb:DeleteItem, dynamodb:PutItem]
               Resource: !GetAtt SourceTable.Arn
             - Effect: Allow
               Action: autoscaling:UpdateAutoScalingGroup

@@ -53,14 +53,26 @@ fn a_crash_loop_on_new_instances_alone_condemns_the_image() {
 #[test]
 fn one_death_is_no_evidence_and_nor_are_several_in_one_moment() {
     for count in [1, 4] {
-        assert_eq!(verdict(&[STEADY.to_vec(), vec![CRASH_LOOP[0]; count]].concat(), 400), Verdict::Fine);
+        assert_eq!(
+            verdict(&[STEADY.to_vec(), vec![CRASH_LOOP[0]; count]].concat(), 400),
+            Verdict::Suspect { is_on_trial: false }
+        );
     }
+}
+
+#[test]
+fn deaths_in_one_moment_are_evidence_once_a_successor_starts_well_on_an_old_instance() {
+    let after = |count: usize| {
+        verdict(&[&STEADY[..], &[CRASH_LOOP[0]; 2][..count], &[(Side::Old, 117, None)]].concat(), 160)
+    };
+    assert_eq!(after(1), Verdict::Suspect { is_on_trial: false });
+    assert!(matches!(after(2), Verdict::Dying(_)));
 }
 
 #[test]
 fn a_death_on_a_new_instance_is_suspect_until_a_task_there_has_lived_longer() {
     let tasks = [&STEADY[..], &[(Side::New, 100, Some(400)), (Side::New, 405, None)]].concat();
-    assert_eq!(verdict(&tasks, 700), Verdict::Suspect);
+    assert_eq!(verdict(&tasks, 700), Verdict::Suspect { is_on_trial: true });
     assert_eq!(verdict(&tasks, 720), Verdict::Fine);
 }
 

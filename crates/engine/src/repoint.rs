@@ -40,9 +40,12 @@ pub async fn serve(engine: &Engine, request: &RepointRequest) -> Result<RepointR
     let table = table.ok_or_else(|| Error::Refused("the stack does not name its SourceTable".into()))?;
     let sources = Store::new(engine.aws.clone(), table);
     let pass = async || {
-        let group = engine.aws.existing_group(&request.group).await?;
+        let mut stored = sources.load(&request.group).await?;
+        let Some(group) = engine.aws.group(&request.group).await? else {
+            sources.delete(&mut stored).await?;
+            return Err(Error::NoSuchGroup(request.group.clone()));
+        };
         refuse(group.why_unmanaged())?;
-        let stored = sources.load(&group.name).await?;
         let seen = SeenSources::of(stored.value.clone(), &group);
         let mut pass = Pass { engine, sources: &sources, group, stored, seen };
         pass.run().await.map(|()| pass.seen.awaits_alias())

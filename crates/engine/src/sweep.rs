@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use changeover_core::drain::Drain;
 use changeover_core::rollout::Rollout;
 use changeover_core::rollout::aftermath::is_watched;
+use changeover_core::set::is_set;
 use changeover_core::trigger::LastSeen;
 use changeover_core::{Group, Lifecycle};
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use jiff::Timestamp;
 use crate::concurrent::all_of;
 use crate::rollout::{aftermath, lock};
 use crate::store::{Record, Store, Stored, until_no_conflict};
-use crate::{Engine, Error, Result, drain, groups};
+use crate::{Engine, Error, Result, drain, groups, repoint};
 
 type ByName<T> = BTreeMap<String, Stored<T>>;
 
@@ -66,11 +67,19 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
     let left = [
         all_but_races(rollouts.into_values().map(|stored| lock::supervise(engine, stored))).await,
         all_but_races(drains.into_values().map(async |mut stored| store.delete(&mut stored).await)).await,
-        all_but_races(seen.into_values().map(async |mut stored| store.delete(&mut stored).await)).await,
+        all_but_races(seen.into_values().map(|stored| forget_group(engine, stored))).await,
     ];
     let watched = all_but_races(watching).await;
     let unread = [bad_seen, bad_rollouts, bad_drains].into_iter().flat_map(BTreeMap::into_values);
     [drained, reconciled, watched].into_iter().chain(left).chain(unread.map(Err)).collect()
+}
+
+/// The repoint function forgets a group when it finds it gone.
+async fn forget_group(engine: &Engine, mut stored: Stored<LastSeen>) -> Result<()> {
+    if !is_set(&stored.name) {
+        repoint::call(engine, &stored.name).await?;
+    }
+    engine.store.delete(&mut stored).await
 }
 
 /// The records of a kind, and apart from them those that cannot be read.

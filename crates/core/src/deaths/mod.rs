@@ -47,8 +47,10 @@ pub enum Verdict {
     Fine,
     /// With its start, if it killed most of the tasks at once.
     Outage(Option<Timestamp>),
-    /// It has died only on new instances, and a task that runs there will soon show whether that recurs.
-    Suspect,
+    /// It has died only on new instances. With a task running there, it will soon show whether that recurs.
+    Suspect {
+        is_on_trial: bool,
+    },
     /// With the evidence, as a clause.
     Dying(String),
 }
@@ -80,7 +82,7 @@ impl Case<'_> {
         revisions.sort_unstable();
         revisions.dedup();
         let found = revisions.into_iter().filter_map(|revision| self.on_new(&lives, revision));
-        match found.max_by_key(|verdict| *verdict != Verdict::Suspect) {
+        match found.max_by_key(|verdict| matches!(verdict, Verdict::Dying(_))) {
             Some(verdict) => verdict,
             None if self.rises_on_old(&lives) => Verdict::Outage(None),
             None => Verdict::Fine,
@@ -101,10 +103,14 @@ impl Case<'_> {
 
         let mut moments: Vec<Timestamp> = dead.iter().filter_map(|life| life.ended).collect();
         moments.dedup_by(|later, earlier| !passed(*earlier, APART, *later));
-        let repeatedly = moments.len() >= if passed(first, TIME_FOR_THREE, self.now) { 2 } else { 3 };
         // Old tasks are seldom starting, so they say nothing of a service that fails some of its starts anywhere.
         let oldest = dead.iter().map(|life| life.age(self.now)).max()?;
-        let survivors = recent().filter(|life| life.age(self.now) > oldest + APART).count();
+        let outlives = |life: &&Life| life.age(self.now) > oldest + APART;
+        let survivors = recent().filter(outlives).count();
+        // Successors that start well on old instances give the new ones no further try, and show that it is no outage.
+        let has_fled = !self.is_proved && on(Side::Old).filter(outlives).any(|life| life.began >= last.at);
+        let repeatedly =
+            has_fled || moments.len() >= if passed(first, TIME_FOR_THREE, self.now) { 2 } else { 3 };
 
         let (new, meanwhile) =
             (self.rate(on(Side::New), first, self.now), self.rate(on(Side::Old), first, self.now));
@@ -119,8 +125,9 @@ impl Case<'_> {
                 "service {service} keeps dying on the new instances: {died} ({last}), against {others} on the old ones"
             )));
         }
-        let is_on_trial = survivors == 0 && recent().any(|life| life.ended.is_none());
-        (is_on_trial && old.deaths == 0 && moments.len() <= MOST_TRIALS).then_some(Verdict::Suspect)
+        let is_on_trial = recent().any(|life| life.ended.is_none());
+        (survivors == 0 && old.deaths == 0 && moments.len() <= MOST_TRIALS)
+            .then_some(Verdict::Suspect { is_on_trial })
     }
 
     fn rises_on_old(&self, lives: &[Life]) -> bool {

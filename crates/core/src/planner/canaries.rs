@@ -40,7 +40,8 @@ pub fn locate(cx: &PlanContext) -> Option<Decision> {
 }
 
 /// Within each of `classes`, the instance that proves most goes first, then the one that adds most, and so on.
-/// Of equals, it is the one with the rarest service, since any drain may prove a common one.
+/// Of equals, it is the one with the rarest service, since any drain may prove a common one. A service
+/// that has died on a new instance comes before all.
 pub fn bring_forward<'a, 'b: 'a>(
     cx: &PlanContext,
     classes: impl Iterator<Item = &'a mut [InstanceView<'b>]>,
@@ -61,10 +62,11 @@ pub fn bring_forward<'a, 'b: 'a>(
             let worth = |view: &InstanceView| {
                 let own =
                     || carried.get(&view.member.id).into_iter().flat_map(|it| it.intersection(&untried));
-                (own().count(), own().map(|name| Reverse(carriers[name])).max())
+                let is_suspect = own().any(|name| cx.rollout.progress.suspects.contains_key(*name));
+                (is_suspect, own().count(), own().map(|name| Reverse(carriers[name])).max())
             };
             let ranked = class.iter().enumerate().skip(next).map(|(at, view)| (worth(view), Reverse(at)));
-            let Some(((1.., _), Reverse(best))) = ranked.max() else { break };
+            let Some(((_, 1.., _), Reverse(best))) = ranked.max() else { break };
             untried.retain(|name| !carried[&class[best].member.id].contains(name));
             class[next..=best].rotate_right(1);
         }

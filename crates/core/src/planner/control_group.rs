@@ -67,13 +67,13 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
         return Some(Inspection::Stopped.into());
     }
     let mut names = deaths::services_to_judge(cluster, cx.now);
-    names.extend(progress.outages.keys().chain(&progress.suspects).map(String::as_str));
+    names.extend(progress.outages.keys().chain(progress.suspects.keys()).map(String::as_str));
     names.retain(|name| concerns_group(cx, cluster, name));
     if let Some(inspection) = unread(cluster, names.iter().copied()) {
         return Some(inspection);
     }
     let (lives, mut outages, mut suspects) =
-        (deaths::lives(cluster, |host| side(cx, host)), BTreeMap::new(), BTreeSet::new());
+        (deaths::lives(cluster, |host| side(cx, host)), BTreeMap::new(), BTreeMap::new());
     for (service, lives) in lives.iter().filter(|(name, _)| names.contains(*name)) {
         let case = Case {
             service,
@@ -87,7 +87,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
         };
         match case.verdict() {
             Verdict::Fine => {}
-            Verdict::Suspect => _ = suspects.insert(service.to_string()),
+            Verdict::Suspect { is_on_trial } => _ = suspects.insert(service.to_string(), is_on_trial),
             Verdict::Outage(start) => _ = outages.insert(service.to_string(), start),
             Verdict::Dying(evidence) => return Some(Decision::Dying(evidence)),
         }
@@ -113,8 +113,8 @@ fn concerns_group(cx: &PlanContext, cluster: &Cluster, name: &str) -> bool {
 pub fn hold(cx: &PlanContext) -> Option<Step> {
     let progress = &cx.rollout.progress;
     let outage = progress.outages.keys().next().cloned().map(|service| Wait::Outage { service });
-    let wait =
-        outage.or_else(|| progress.suspects.first().cloned().map(|service| Wait::Suspect { service }))?;
+    let on_trial = progress.suspects.iter().find(|(_, is_on_trial)| **is_on_trial);
+    let wait = outage.or(on_trial.map(|(service, _)| Wait::Suspect { service: service.clone() }))?;
     Some(Step::poll(wait, seconds(if progress.outages.is_empty() { 10 } else { 20 })))
 }
 

@@ -37,7 +37,7 @@ pub fn dying(rollout: &Rollout, group: &Group, cluster: &Cluster, now: Timestamp
                 .verdict()
             {
                 Verdict::Dying(evidence) => Some(evidence),
-                Verdict::Fine | Verdict::Suspect | Verdict::Outage(_) => None,
+                Verdict::Fine | Verdict::Suspect { .. } | Verdict::Outage(_) => None,
             }
         },
     )

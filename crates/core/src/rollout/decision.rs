@@ -1,6 +1,6 @@
 //! What the planner concludes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -24,7 +24,7 @@ pub enum Decision {
     NoteFits,
     NoteDeaths {
         outages: BTreeMap<String, Option<Timestamp>>,
-        suspects: BTreeSet<String>,
+        suspects: BTreeMap<String, bool>,
         /// When to look again.
         due: Timestamp,
     },

@@ -206,3 +206,11 @@ fn a_drain_record_that_cannot_be_read_holds_no_other_group() {
     run.call("PutItem", json!({ "Item": item }));
     assert_eq!(run.0.run().result["rollouts"][0]["outcome"], "succeeded");
 }
+
+#[test]
+fn a_deleted_group_is_forgotten() {
+    let mut run = Run::of(&format!("{BUSY}[[event]]\nat = '8m'\ndo = 'delete-group'\ngroup = 'web'\n"));
+    run.0.run_until(Moment(15 * MINUTE));
+    let kinds: Vec<Value> = run.items().iter().map(|item| item["kind"]["S"].clone()).collect();
+    assert!(!kinds.contains(&json!("sources")) && !kinds.contains(&json!("watch")), "{kinds:?}");
+}

@@ -53,9 +53,10 @@ pub struct Progress {
     /// The services that have an outage, each with its start where that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outages: BTreeMap<String, Option<Timestamp>>,
-    /// The services that have died on new instances alone, too seldom as yet for a verdict.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub suspects: BTreeSet<String>,
+    /// The services that have died on new instances alone, too seldom as yet for a verdict. True for
+    /// those that have a task there now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suspects: BTreeMap<String, bool>,
     /// At the end: the services that have been seen whole, and since when they have been counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<(BTreeSet<String>, Timestamp)>,
