@@ -43,16 +43,16 @@ pub fn dying(rollout: &Rollout, group: &Group, cluster: &Cluster, now: Timestamp
     )
 }
 
-fn how_to_go_back(group: &str, way_back: &WayBack) -> String {
-    match way_back.why_closed() {
+/// What AWS refused in a rollback, no read would show.
+fn how_to_go_back(rollout: &Rollout, way_back: &WayBack) -> String {
+    match way_back.why_closed().or(rollout.targets.no_way_back.as_ref()) {
         Some(why) => no_way_back(why),
-        None => format!("To go back: changeover rollback {}", quoted(group)),
+        None => format!("To go back: changeover rollback {}", quoted(&rollout.group)),
     }
 }
 
 pub fn dying_alert(rollout: &Rollout, evidence: &str, way_back: &WayBack) -> Alert {
-    let (group, image, next) =
-        (&rollout.group, rollout.of_images(), how_to_go_back(&rollout.group, way_back));
+    let (group, image, next) = (&rollout.group, rollout.of_images(), how_to_go_back(rollout, way_back));
     let text = format!(
         "{group}: the rollout{image} succeeded, but since then {evidence}. No old instance is left to compare, so \
          changeover has changed nothing. {next}"
@@ -86,7 +86,7 @@ pub fn launched_alert(
     since: Timestamp,
     way_back: &WayBack,
 ) -> Alert {
-    let (group, image, next) = (&last.group, last.of_images(), how_to_go_back(&last.group, way_back));
+    let (group, image, next) = (&last.group, last.of_images(), how_to_go_back(last, way_back));
     let text = format!(
         "{group}: the group has launched {launched} from {target}, although the rollout{image} failed. {next}"
     );

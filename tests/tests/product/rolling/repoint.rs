@@ -37,7 +37,7 @@ fn template_of(simulation: &mut Simulation, group: &str) -> Value {
 
 #[track_caller]
 fn assert_halted(outcome: &Outcome, why: &str) {
-    let (result, alert) = (&outcome.result, outcome.result["alerts"][0].as_str().unwrap());
+    let (result, alert) = (&outcome.result, outcome.result["alerts"].to_string());
     assert_eq!(result["rollouts"][0]["outcome"], "failed");
     assert!(alert.contains(why) && !alert.contains("changeover rollback"), "{alert}");
     assert_eq!([&result["groups"]["web"]["desired"], &result["services"]["api"]["healthy"]], [2, 2]);
@@ -95,4 +95,12 @@ fn an_instance_role_that_it_may_not_pass_halts_the_rollout_at_once() {
         run(&fleet("template", r#"stack = { InstanceRoleArns = "arn:aws:iam::123456789012:role/jobs" }"#));
     assert_halted(&outcome, "iam:PassRole");
     assert!(outcome.result["rollouts"][0]["seconds"].as_u64().unwrap() < 400);
+}
+
+#[test]
+fn a_later_alert_does_not_suggest_the_rollback_that_was_refused() {
+    let text = fleet("template", r#"stack = { InstanceRoleArns = "arn:aws:iam::123456789012:role/jobs" }"#)
+        .replace("event = [", r#"event = [{ at = "20m", do = "mark-unhealthy", instance = "web/2" }, "#);
+    let alert = run(&text).result["alerts"][1].to_string();
+    assert!(alert.contains("has launched") && alert.contains("cannot be rolled back"), "{alert}");
 }
