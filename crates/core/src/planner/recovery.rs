@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{InstanceView, PlanContext, waits};
 use crate::fit::{FreeCapacity, Obstacle};
 use crate::policy::show_duration;
-use crate::rollout::{Decision, Inspection, Role, Step, Wait, Waiting};
+use crate::rollout::{Decision, Inspection, Role, ServiceRecord, Step, Wait, Waiting};
 use crate::time::{passed, seconds};
 use crate::{Cluster, HostStatus, InstanceId, Service};
 
@@ -68,9 +68,11 @@ pub fn confirm_whole(cx: &PlanContext) -> Option<Decision> {
     let cluster = cx.fleet.cluster.as_ref().filter(|_| !cx.rollout.is_rolling_back())?;
     let is_confirmed =
         |name: &str| cx.rollout.progress.whole.as_ref().is_some_and(|(whole, _)| whole.contains(name));
-    let due =
-        cx.rollout.services().filter(|(name, it)| it.moved && !cx.cannot_prove(name) && !is_confirmed(name));
-    let due: Vec<(String, u32)> = due.map(|(name, record)| (name.to_owned(), record.healthy)).collect();
+    // A service whose tasks die within minutes anywhere may never have its best count again.
+    let had =
+        |name, it: &ServiceRecord| if cx.cannot_prove(name) { it.healthy.div_ceil(2) } else { it.healthy };
+    let due = cx.rollout.services().filter(|(name, it)| it.moved && !is_confirmed(name));
+    let due: Vec<(String, u32)> = due.map(|(name, record)| (name.to_owned(), had(name, record))).collect();
     let names = || due.iter().map(|(name, _)| name.clone());
     if names().any(|name| !cluster.health_read.contains(&name)) {
         return Some(Inspection::Health(names().collect()).into());
