@@ -25,7 +25,8 @@ def world():
 def test_the_search_for_operations_finds_those_that_a_rollout_calls():
     report = subprocess.check_output([CHANGEOVER, "simulate", SCENARIO.with_name("cluster.toml"), "--json"])
     called = {action.split(":")[-1] for action in json.loads(report)["usage"]["calls"]}
-    assert called and called <= {operation for _, operation in offered()}
+    # Calls are counted by their IAM action.
+    assert called and called <= {"InvokeFunction" if name == "Invoke" else name for _, name in offered()}
 
 
 @every_operation
@@ -67,7 +68,7 @@ def test_a_throttle_is_an_error_that_boto3_would_retry(throttling, service, oper
     ("service", "operation", "parameters", "code"),
     [
         ("autoscaling", "SetDesiredCapacity", {"AutoScalingGroupName": "<x>", "DesiredCapacity": 1}, "ValidationError"),
-        ("autoscaling", "DescribePolicies", {}, "NotModelled"),
+        ("autoscaling", "DescribeScheduledActions", {}, "NotModelled"),
         ("cloudformation", "DescribeStacks", {"StackName": "absent"}, "ValidationError"),
         ("cloudtrail", "GetTrailStatus", {"Name": "absent"}, "TrailNotFoundException"),
         ("dynamodb", "Scan", {"TableName": "absent"}, "ResourceNotFoundException"),

@@ -201,16 +201,21 @@ impl Fleet {
 
     /// A capacity provider scales its group through a policy too.
     pub(super) fn describe_policies(&self, input: &Input) -> Reply {
-        let group = &self.groups[self.required_group(input)?];
-        let policy = json!({
-            "AutoScalingGroupName": group.spec.name,
-            "PolicyName": "scaling",
-            "PolicyType": "TargetTrackingScaling",
-            "Enabled": true,
+        let named = input.str("AutoScalingGroupName").map(|_| self.required_group(input)).transpose()?;
+        let chosen = self.groups.iter().enumerate().filter(|(index, group)| {
+            let has_policy = group.spec.capacity_provider || group.policy_wants.is_some();
+            has_policy && group.life != Life::Deleted && named.is_none_or(|id| id.0 == *index)
         });
-        let policies = (group.spec.capacity_provider || group.policy_wants.is_some()).then_some(policy);
-        let (page, token) = Paging::records(50, 100).page(input, policies.into_iter().enumerate())?;
-        Ok(listing("ScalingPolicies", page.into_iter(), "NextToken", token))
+        let (page, token) = Paging::records(50, 100).page(input, chosen)?;
+        let described = page.into_iter().map(|group| {
+            json!({
+                "AutoScalingGroupName": group.spec.name,
+                "PolicyName": "scaling",
+                "PolicyType": "TargetTrackingScaling",
+                "Enabled": true,
+            })
+        });
+        Ok(listing("ScalingPolicies", described, "NextToken", token))
     }
 
     pub(super) fn describe_warm_pool(&self, input: &Input) -> Reply {
