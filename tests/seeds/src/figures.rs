@@ -21,7 +21,9 @@ impl Figures {
         let (result, web) = (&outcome.result, &outcome.result["groups"]["web"]);
         let flaw = scenario.events.iter().find_map(|event| match &event.action {
             Action::UpdateLaunch { after: Some(_), .. } => Some("crashes later"),
-            Action::UpdateLaunch { flaw: Some(Flaw::Crashes(_)), .. } => Some("crashes at start-up"),
+            Action::UpdateLaunch { flaw: Some(Flaw::Crashes(_) | Flaw::CannotStart(_)), .. } => {
+                Some("crashes at start-up")
+            }
             Action::UpdateLaunch { flaw: Some(_), .. } => Some("never serves"),
             _ => None,
         });

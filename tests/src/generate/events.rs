@@ -43,6 +43,8 @@ impl Draft {
         if web.watches_alarm {
             self.table("[[alarm]]");
             self.say("name", "errors");
+            let is_log = self.chance(30);
+            self.set("log", is_log);
         }
         self.update(60, web, &mut story);
         let count = self.pick(&[0, 1, 1, 1, 2, 2, 3]);
@@ -94,7 +96,7 @@ impl Draft {
 
     fn meddle(&mut self, at: u32, web: &Web, story: &mut Story) {
         let size = self.rng.u32(1..=web.desired + 3);
-        let kind = self.rng.u32(..23);
+        let kind = self.rng.u32(..25);
         // These can leave a single instance.
         let may_shrink = matches!(kind, 0..=4 | 7 | 8);
         let tasks: u32 = web.services.iter().map(|(_, count)| count).sum();
@@ -108,6 +110,8 @@ impl Draft {
             4 if !web.is_scaled_by_ecs => {
                 self.on_group(at, "scaling-policy");
                 self.set("desired", size);
+                let is_simple = self.chance(50);
+                self.set("simple", is_simple);
             }
             5 | 6 => self.update(at.max(61), web, story),
             7 | 8 => {
@@ -127,6 +131,16 @@ impl Draft {
                 self.command(at + 120, "resume web");
             }
             15 | 16 => self.outage(at),
+            23 => {
+                self.on_group(at, "resize-elsewhere");
+                self.set("desired", size);
+                self.say_one_of("in", &["another-account", "another-region"]);
+            }
+            24 if web.zones > 1 => {
+                self.event(at, "zone-outage");
+                self.set_within("zone", 1..=web.zones);
+                self.say_one_of("for", &["5m", "30m"]);
+            }
             17 => {
                 self.on_group(at, "tag");
                 self.set("tags", "{ \"changeover:mode\" = \"off\" }");

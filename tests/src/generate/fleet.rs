@@ -10,6 +10,7 @@ pub(super) struct Web {
     pub desired: u32,
     /// Fewer than `desired` if they are weighted.
     pub instances: u32,
+    pub zones: u32,
     pub in_ecs: bool,
     pub shares_cluster: bool,
     pub is_scaled_by_ecs: bool,
@@ -60,7 +61,8 @@ impl Draft {
             self.set_within("min", 0..=web.desired);
             self.set_within("max", web.desired..=web.desired + 4);
         }
-        self.set_within("zones", 1..=3);
+        web.zones = self.rng.u32(1..=3);
+        self.set("zones", web.zones);
         self.say_one_of("boot", &["45s", "90s", "40s..150s"]);
         let launches = ["template", "template", "latest", "default", "ssm-alias", "mixed", "configuration"];
         let is_weighted = web.instances < web.desired;
@@ -123,6 +125,12 @@ impl Draft {
         for (name, value) in tags {
             self.say(&format!("\"changeover:{name}\""), value);
         }
+        if self.chance(12) {
+            self.table("[[group.hook]]");
+            self.say("name", "bootstrap");
+            self.say("on", "launch");
+            self.say_one_of("completes-after", &["20s", "1m..3m"]);
+        }
     }
 
     fn maybe(&mut self, tags: &mut Tags, percent: u32, name: &'static str, values: &[&'static str]) {
@@ -173,12 +181,19 @@ impl Draft {
             self.set("count", count);
             web.services.push((name, count));
             self.say_one_of("start", &["5s", "20s", "10s..60s"]);
-            self.say_one_of("deregistration", &["0s", "0s", "10s..60s"]);
+            let is_balanced = self.deregistration(&["0s", "0s", "0s", "10s..60s", "10s..60s", "5m"]);
             self.say_one_of("stop", &["1s", "10s", "20s..2m"]);
             self.say_one_of("placement", &["spread", "spread", "binpack", "zone"]);
             let (least, has_check) = (self.pick(&[100, 100, 50, 0]), self.chance(60));
             self.set("health-check", has_check);
             self.set("min-healthy", least);
+            self.service_details(is_balanced);
+            if web.is_scaled_by_ecs && self.chance(50) {
+                self.say("capacity-provider", "web");
+            }
+            if self.chance(8) {
+                self.say_one_of("protected", &["4m", "12m"]);
+            }
         }
         self.daemon();
         if self.chance(30) {
@@ -186,6 +201,27 @@ impl Draft {
             self.say("family", "export");
             self.say("on", format!("web/{instances}"));
             self.say_one_of("runs", &["3m", "8m", "15m", "forever"]);
+        }
+    }
+
+    /// Returns whether the service is behind a target group.
+    pub(super) fn deregistration(&mut self, choices: &[&str]) -> bool {
+        let delay = self.pick(choices);
+        self.say("deregistration", delay);
+        delay != "0s"
+    }
+
+    /// Ways to set a service up that leave it needing the same room.
+    pub(super) fn service_details(&mut self, is_balanced: bool) {
+        if is_balanced && self.chance(30) {
+            self.set("alternate-target-group", true);
+        }
+        if self.chance(10) {
+            self.set("code-deploy", true);
+        }
+        if self.chance(15) {
+            self.set("memory", 3072);
+            self.set("memory-reservation", 512);
         }
     }
 

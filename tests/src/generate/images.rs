@@ -15,6 +15,7 @@ impl Draft {
         match kind {
             0 => self.say_one_of("flaw", &["no-agent", "no-capacity"]),
             1 if has_daemon => self.say("flaw", "crashes:logs"),
+            2 => self.say("flaw", format_args!("cannot-start:{victim}")),
             _ => self.say("flaw", format_args!("crashes:{victim}")),
         }
         if is_late {
@@ -46,6 +47,8 @@ impl Draft {
             if self.chance(50) {
                 self.event(at, "crash-service");
                 self.say_one_of("for", &["20s", "2m", "5m", "10m"]);
+                let at_start = self.chance(30);
+                self.set("at-start", at_start);
             } else {
                 self.event(at, "deploy-service");
                 if self.chance(60) {
@@ -85,7 +88,8 @@ impl Draft {
             self.set("count", count);
             self.say("placement", placement);
             self.say_one_of("start", &["5s", "20s", "20s", "10s..60s"]);
-            self.say_one_of("deregistration", &["0s", "0s", "30s"]);
+            let is_balanced = self.deregistration(&["0s", "0s", "30s"]);
+            self.service_details(is_balanced);
             let (least, most) =
                 self.pick(&[(100, 200), (100, 200), (100, 200), (50, 200), (0, 200), (0, 100)]);
             let has_check = self.chance(50);

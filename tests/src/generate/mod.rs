@@ -2,6 +2,7 @@
 //!
 //! Every wait in them has an end, so each run must settle once its faults stop.
 
+mod aws;
 mod events;
 mod fleet;
 mod images;
@@ -17,10 +18,14 @@ pub enum Kind {
     Flawed,
     /// It gets a good one, while its services are flaky, have outages and are deployed.
     Noisy,
+    /// As `Mixed`, always with faults, and reads are up to a minute old.
+    Stale,
+    /// The same with five minutes, the longest that AWS admits to.
+    Staler,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 3] = [Kind::Mixed, Kind::Flawed, Kind::Noisy];
+    pub const ALL: [Kind; 5] = [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler];
 }
 
 /// The text of the scenario for a seed.
@@ -29,9 +34,15 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         // Neighbouring seeds would otherwise begin with much the same numbers.
         rng: fastrand::Rng::with_seed(seed).fork(),
         text: format!("seed = {seed}\nuntil = \"6h\"\n"),
+        staleness: match kind {
+            Kind::Stale => Some("1m"),
+            Kind::Staler => Some("5m"),
+            _ => None,
+        },
     };
     match kind {
-        Kind::Mixed => draft.mixed(),
+        Kind::Mixed => draft.mixed(75),
+        Kind::Stale | Kind::Staler => draft.mixed(100),
         Kind::Flawed => draft.flawed(),
         Kind::Noisy => draft.noisy(),
     }
@@ -41,13 +52,14 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
 struct Draft {
     rng: fastrand::Rng,
     text: String,
+    staleness: Option<&'static str>,
 }
 
 impl Draft {
-    fn mixed(&mut self) {
+    fn mixed(&mut self, percent_with_faults: u32) {
         let web = self.fleet();
         let story = self.events(&web);
-        self.faults(75);
+        self.faults(percent_with_faults);
         self.begin_expectations();
         if !story.kills_tasks {
             self.expect("tasks.killed", 0);
@@ -124,32 +136,5 @@ impl Draft {
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
-    }
-
-    fn faults(&mut self, percent: u32) {
-        if self.chance(percent) {
-            self.table("[faults]");
-            self.say_one_of("until", &["5m", "10m", "20m"]);
-            let rates = [
-                ("throttle", [0.02, 0.1, 0.3]),
-                ("lost-reply", [0.01, 0.03, 0.1]),
-                ("crash", [0.005, 0.02, 0.05]),
-                ("stale-read", [0.1, 0.5, 1.0]),
-                ("lose-event", [0.1, 0.5, 1.0]),
-                ("repeat-event", [0.1, 0.3, 1.0]),
-                ("delay-event", [0.1, 0.3, 1.0]),
-            ];
-            for (fault, rates) in rates {
-                if self.chance(45) {
-                    let rate: f64 = self.pick(&rates);
-                    self.set(fault, format_args!("{rate:?}"));
-                }
-            }
-        }
-        self.table("[aws]");
-        for reading in ["cloudtrail", "replace-while-draining", "decrement-again", "daemons-stop-early"] {
-            let value = self.chance(60);
-            self.set(reading, value);
-        }
     }
 }

@@ -32,13 +32,7 @@ impl Fleet {
         self.after(UPKEEP_INTERVAL, Due::Upkeep);
     }
 
-    pub(super) fn follow_policy(&mut self, id: GroupId) {
-        if let Some(wanted) = self.groups[id].policy_wants {
-            self.scale_by_policy(id, wanted);
-        }
-    }
-
-    fn scale_by_policy(&mut self, id: GroupId, wanted: u32) {
+    pub(super) fn scale_by_policy(&mut self, id: GroupId, wanted: u32) {
         let group = &self.groups[id];
         if group.allows(Process::AlarmNotification) {
             self.resize(id, Sizes { desired: wanted.clamp(group.sizes.min, group.sizes.max), ..group.sizes });
@@ -59,11 +53,10 @@ impl Fleet {
             busy += u32::from(has_work);
             is_warming |= is_new;
             if instance.protected != (has_work || is_new) {
-                instance.protected = has_work || is_new;
-                self.wake_group(id);
+                self.protect(member, has_work || is_new);
             }
         }
-        let short = self.instances_short(cluster, cpu, memory);
+        let short = self.instances_short(id, cluster, cpu, memory);
         let since = &mut self.groups[id].overprovisioned_since;
         if short > 0 || busy >= desired {
             *since = None;
@@ -139,6 +132,7 @@ impl Fleet {
             refresh.ended = Some(self.now);
             self.announce_refresh(id, "Succeeded");
         }
+        self.list_group(id);
         self.note(Some(id), None, Kind::ReplacementEnded { by: replacement.by.text() });
     }
 
@@ -179,7 +173,9 @@ impl Fleet {
             }
             return;
         }
-        let emptiest = group.zones().iter().copied().min().unwrap_or(0);
+        // A zone with no capacity can take no instance, so it evens nothing out.
+        let open = group.zones().iter().zip(self.zone_outages).filter(|(_, ends)| *ends <= self.now);
+        let Some(emptiest) = open.map(|(units, _)| *units).min() else { return };
         let fullest = group.zones().iter().copied().max().unwrap_or(0);
         let heaviest = group.origins.iter().filter_map(|origin| origin.weight).max().unwrap_or(1);
         let may =

@@ -12,6 +12,9 @@ pub(super) struct Alarm {
     pub since: Moment,
     /// Empty for a metric alarm.
     pub any_of: Vec<String>,
+    pub is_log: bool,
+    /// The scaling policy that it runs when it fires.
+    pub action: Option<String>,
 }
 
 pub(super) fn alarm_arn(name: &str) -> String {

@@ -6,8 +6,8 @@ use super::group::{Life, MAX_ZONES};
 use super::launch::{Image, Source};
 use super::replacement::Replacer;
 use super::scaling::Cause;
-use super::stage::Stage;
-use super::{Due, Fleet, GroupId, HostId, InstanceId, Kind, ServiceId, zone_name};
+
+use super::{Due, Fleet, GroupId, HostId, InstanceId, Kind, Notice, ServiceId, zone_name};
 use crate::api::{ApiError, Service};
 use crate::scenario::{Action, Flaw, Period, Process};
 use crate::time::MINUTE;
@@ -45,8 +45,8 @@ impl Fleet {
                 spec.trunking = trunking.unwrap_or(spec.trunking);
                 self.update_launch(id, Image { name: image.clone(), flaw: flaw.clone(), after: *after })?;
             }
-            Action::CrashService { service, lasts } => {
-                self.crash_service(self.service_named(service)?, *lasts)
+            Action::CrashService { service, lasts, at_start } => {
+                self.crash_service(self.service_named(service)?, *lasts, *at_start)
             }
             Action::DeployService { service, fails_for } => {
                 self.deploy(self.service_named(service)?, *fails_for)
@@ -59,10 +59,25 @@ impl Fleet {
                     self.resize(id, sizes);
                 }
             }
-            Action::ScalingPolicy { group, desired } => {
-                let id = self.live_group(group)?;
-                self.groups[id].policy_wants = Some(*desired);
-                self.follow_policy(id);
+            Action::ScalingPolicy { group, desired, simple } => {
+                self.set_policy(self.live_group(group)?, *desired, *simple)
+            }
+            Action::ResizeElsewhere { group, desired, place } => {
+                let request =
+                    json!({ "autoScalingGroupName": group, "minSize": 0, "desiredCapacity": desired });
+                let detail = self.logged_call("autoscaling", "UpdateAutoScalingGroup", request, Value::Null);
+                self.notices.push(Notice::Forwarded {
+                    from: *place,
+                    source: "aws.autoscaling".to_owned(),
+                    detail,
+                });
+            }
+            Action::ZoneOutage { zone, lasts } => {
+                self.zone_outages[*zone as usize - 1] = self.now + self.random.draw(*lasts);
+            }
+            Action::StopSsmAgent { instance } => {
+                let id = self.named(instance)?;
+                self.instances[id].has_ssm_agent = false;
             }
             Action::AddZone { group } => {
                 let id = self.live_group(group)?;
@@ -204,8 +219,8 @@ impl Fleet {
         let id = self.live_group(name)?;
         self.update_sizes(name, Some(0), Some(0), Some(0))?;
         self.groups[id].life = Life::Emptying;
-        for member in self
-            .members_where(id, |instance| instance.stage.is_capacity() || instance.stage == Stage::Standby)
+        for member in
+            self.members_where(id, |instance| instance.stage.is_capacity() || instance.stage.is_standby())
         {
             self.terminate(member, Cause::Deletion);
         }
@@ -225,6 +240,7 @@ impl Fleet {
 
     pub(super) fn protect(&mut self, id: InstanceId, protected: bool) {
         self.instances[id].protected = protected;
+        self.list(id);
         if let Some(group) = self.instances[id].group {
             self.wake_group(group);
         }

@@ -35,6 +35,15 @@ impl<'a> InstanceType<'a> {
         !matches!(self.family, "t2" | "c4" | "m4" | "r4")
     }
 
+    pub fn vcpus(self) -> u32 {
+        match self.size {
+            "xlarge" => 4,
+            "2xlarge" => 8,
+            "4xlarge" => 16,
+            _ => 2,
+        }
+    }
+
     pub fn has_instance_store(self) -> bool {
         self.family.ends_with('d')
     }

@@ -33,9 +33,11 @@ impl Fleet {
         let service = &mut self.services[id];
         (service.definition, service.deployed) = (revision, self.now.timestamp());
         service.deployment = self.random.deployment();
+        (service.failed_starts, service.next_start) = (0, self.now);
         for task in service.wanted.clone() {
             let is_draining = self.hosts[self.tasks[task].host].state.now().status == HostStatus::Draining;
             self.set_leaving(task, is_draining);
         }
+        self.wake_service(id);
     }
 }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::counts::{Counts, GroupTally};
+use super::history::History;
 use super::hooks::Hook;
 use super::instance::Instance;
 use super::launch::{Origin, Source, USUAL_TYPE};
+use super::listing::GroupListing;
+use super::policy::Policy;
 use super::replacement::{Refresh, Replacement};
 use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, InstanceId, Kind, arn};
@@ -29,6 +32,7 @@ pub(super) enum Life {
     Deleted,
 }
 
+#[derive(Clone, PartialEq)]
 pub(super) struct Tag {
     pub value: String,
     pub propagates: bool,
@@ -61,6 +65,9 @@ pub(super) struct Group {
     pub hooks: Vec<Hook>,
     /// Every instance that Auto Scaling lists, the warm pool's too.
     pub members: BTreeSet<InstanceId>,
+    /// Those that have left, each with the time.
+    pub former: Vec<(Moment, InstanceId)>,
+    pub listing: History<Option<GroupListing>>,
     pub ever_launched: usize,
     pub activities: Vec<Activity>,
 
@@ -77,7 +84,7 @@ pub(super) struct Group {
     pub has_update_policy: bool,
     pub rebalancing: Option<InstanceId>,
     pub expired: VecDeque<InstanceId>,
-    pub policy_wants: Option<u32>,
+    pub policy: Option<Policy>,
     pub overprovisioned_since: Option<Moment>,
 
     pub tally: GroupTally,
@@ -134,6 +141,8 @@ impl Fleet {
             group.tally.observe(group.counts, sizes);
             let Sizes { min, desired, max } = sizes;
             self.note(Some(id), None, Kind::Resized { min, desired, max });
+            self.list_group(id);
+            self.watch_load(id);
             self.wake_group(id);
         }
     }
@@ -146,6 +155,7 @@ impl Fleet {
 
     /// Brings the counts up to date. Whatever changes an instance calls this afterwards.
     pub(super) fn recount(&mut self, id: InstanceId) {
+        self.list(id);
         let new = self.counts_of(&self.instances[id]);
         let instance = &mut self.instances[id];
         let old = std::mem::replace(&mut instance.counted, new);

@@ -29,6 +29,15 @@ impl<T: Clone> History<T> {
         self.past.iter().rev().find(|(began, _)| *began <= moment).map(|(_, value)| value)
     }
 
+    pub fn set(&mut self, now: Moment, value: T)
+    where
+        T: PartialEq,
+    {
+        if self.current != value {
+            *self.change(now) = value;
+        }
+    }
+
     pub fn change(&mut self, now: Moment) -> &mut T {
         if now > self.since {
             self.past.push((self.since, self.current.clone()));

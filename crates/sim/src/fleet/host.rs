@@ -77,6 +77,8 @@ pub(super) struct Host {
     /// What the agent would have done, had it been connected.
     pub stalled: Vec<(TaskId, Step)>,
     pub tending_due: bool,
+    /// No daemon is placed on it before this.
+    pub daemons_from: Moment,
 }
 
 impl Fleet {
@@ -110,6 +112,11 @@ impl Fleet {
             attributes: BTreeMap::new(),
             version: 0,
         };
+        let is_late = self.aws.replicas_before_daemons && !self.is_setting_up;
+        let head_start = if is_late { 2 * ECS_REACTION } else { 0 };
+        if is_late {
+            self.after(head_start, Due::StartDaemons(id));
+        }
         self.hosts.push(Host {
             arn: arn("ecs", format_args!("container-instance/{}/{name}", self.clusters[cluster].name)),
             cluster,
@@ -124,6 +131,7 @@ impl Fleet {
             drained_at: None,
             stalled: Vec::new(),
             tending_due: false,
+            daemons_from: self.now + head_start,
         });
         self.hosts_by_id.insert(name, id);
         id
@@ -197,7 +205,7 @@ impl Fleet {
         self.announce_host(id);
         if is_open {
             self.clusters[cluster].open_hosts.insert(id);
-            // Daemons come first, so that replicas cannot take their room.
+
             self.start_daemons(id);
             self.wake_starved(cluster);
         } else {

@@ -9,6 +9,7 @@ use super::counts::Counts;
 use super::history::History;
 use super::hooks::Action;
 use super::launch::Origin;
+use super::listing::Listing;
 use super::room::Room;
 use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, HostId, InstanceId, Kind, SIGNAL_TAG, arn};
@@ -96,6 +97,8 @@ pub(super) struct Instance {
     pub actions: Vec<Action>,
     pub activity: Option<usize>,
     pub counted: Counts,
+    pub listing: History<Option<Listing>>,
+    pub has_ssm_agent: bool,
 }
 
 impl Instance {
@@ -185,6 +188,8 @@ impl Fleet {
             actions: Vec::new(),
             activity: None,
             counted: Counts::default(),
+            listing: History::new(self.now, None),
+            has_ssm_agent: true,
         };
         self.instances_by_id.insert(instance.id.clone(), id);
         self.instances_by_name.insert(instance.name.clone(), id);
@@ -242,7 +247,8 @@ impl Fleet {
             return;
         }
         instance.progress = step;
-        match (step, instance.stage) {
+        self.list(id);
+        match (step, self.instances[id].stage) {
             (BootStep::Running, _) => self.set_power(id, Power::Running),
             (BootStep::Up, Stage::Pending) => self.start_launch_hooks(id),
             (BootStep::Up, Stage::Warming) => self.park(id),

@@ -298,6 +298,7 @@ impl Fleet {
         let is_flawed = origins.iter().any(|origin| self.sources.flaw(origin).is_some());
         self.groups[id].tally.observe_source(is_flawed, self.now);
         self.groups[id].origins = origins;
+        self.list_group(id);
         let members: Vec<InstanceId> = self.groups[id].members.iter().copied().collect();
         members.into_iter().for_each(|member| self.recount(member));
     }

@@ -12,7 +12,7 @@ use super::scheduler::Service;
 use super::stage::Stage;
 use super::{Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
 use crate::scenario::HookResult;
-use crate::time::{Moment, SECOND, seconds};
+use crate::time::{MINUTE, Moment, SECOND, seconds};
 
 /// Time that a drainer may take to be sure that a host which just went DRAINING is empty.
 const TIME_TO_BE_SURE: u64 = 20 * SECOND;
@@ -23,6 +23,7 @@ pub(super) struct Tally {
     /// The family of each task that StopTask ended, and the reason given.
     pub stops: Vec<(String, String)>,
     pub tasks_finished: u32,
+    pub tasks_ended: u32,
     pub finite_tasks: u32,
     /// When an image that crashes tasks only after a while has had the time to do so repeatedly.
     pub late_crashes_show_by: Moment,
@@ -89,8 +90,11 @@ impl Fleet {
             group.life == Life::Live && (group.replacement.is_some() || will_expire)
                 || group.counts.hooked > 0
         };
-        let is_troubled =
-            |service: &Service| service.outage_ends > self.now || service.rolling_back_to.is_some();
+        let is_troubled = |service: &Service| {
+            service.outage_ends > self.now
+                || (service.next_start > self.now && self.now.since(service.outage_ends) < 30 * MINUTE)
+                || service.rolling_back_to.is_some()
+        };
         self.tally.finite_tasks == 0
             && self.tally.late_crashes_show_by <= self.now
             && !self.groups.iter().any(is_busy)
@@ -155,7 +159,8 @@ impl Fleet {
             .iter()
             .map(|(family, reason)| json!({ "family": family, "reason": reason }))
             .collect();
-        let tasks = json!({ "killed": tally.tasks_killed, "stopped": stops.len(), "stops": stops, "finished": tally.tasks_finished });
+        let tasks = json!({ "killed": tally.tasks_killed, "stopped": stops.len(), "stops": stops, "finished": tally.tasks_finished,
+            "ended": tally.tasks_ended });
         let drains = json!({
             "released": tally.released,
             "abandoned": tally.abandoned,
@@ -210,9 +215,7 @@ impl Fleet {
         let phase = match instance.stage {
             stage if stage.is_leaving() => Phase::Terminating,
             _ if instance.counted.serving > 0 => Phase::Serving,
-            stage if stage == Stage::Standby || is_deregistered || self.is_drained(instance) => {
-                Phase::Draining
-            }
+            stage if stage.is_standby() || is_deregistered || self.is_drained(instance) => Phase::Draining,
             _ => Phase::Booting,
         };
         InstanceView {

@@ -17,7 +17,9 @@ mod hooks;
 mod host;
 mod instance;
 mod launch;
+mod listing;
 mod measure;
+mod policy;
 mod promises;
 mod replacement;
 mod report;
@@ -48,6 +50,7 @@ use crate::time::{Moment, SECOND};
 const DRAIN_HOOK: &str = "changeover-drain";
 const DRAIN_HOOK_TAG: &str = "changeover:hook";
 const CORDON: &str = "changeover.cordoned";
+pub(crate) const TRAIL_EVENT: &str = "AWS API Call via CloudTrail";
 const SIGNAL_TAG: &str = "changeover:signal";
 const ME_LAST: &str = "changeover:last";
 
@@ -96,11 +99,13 @@ enum Due {
     Expire(InstanceId),
     Deregistered(InstanceId),
     Leave(InstanceId),
+    Standby(InstanceId),
     HookTimeout { instance: InstanceId, token: String },
     HookAnswer { instance: InstanceId, token: String },
     Schedule(ServiceId),
     BreakCircuit(ServiceId, DefinitionId),
     TendHost(HostId),
+    StartDaemons(HostId),
     Reconnect(HostId),
     Task(TaskId, task::Step),
     Forget(TaskId),
@@ -135,6 +140,8 @@ pub struct Fleet {
     alarms: BTreeMap<String, alarms::Alarm>,
     scripts: scripts::Scripts,
     refusals: calls::Refusals,
+    /// Until when each zone has no capacity.
+    zone_outages: [Moment; group::MAX_ZONES],
 
     tally: measure::Tally,
     last_change: Moment,
@@ -182,11 +189,13 @@ impl Fleet {
             Due::Expire(instance) => self.expire(instance),
             Due::Deregistered(instance) => self.start_termination_hooks(instance),
             Due::Leave(instance) => self.leave_group(instance),
+            Due::Standby(instance) => self.reach_standby(instance),
             Due::HookTimeout { instance, token } => self.time_out(instance, &token),
             Due::HookAnswer { instance, token } => self.complete(instance, &token, hooks::Ending::CONTINUED),
             Due::Schedule(service) => self.schedule(service),
             Due::BreakCircuit(service, revision) => self.break_circuit(service, revision),
             Due::TendHost(host) => self.tend(host),
+            Due::StartDaemons(host) => self.start_daemons(host),
             Due::Reconnect(host) => self.reconnect(host),
             Due::Task(task, step) => self.step_task(task, step),
             Due::Forget(task) => self.forget(task),

@@ -6,14 +6,29 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::scenario::Tags;
+use crate::scenario::{Elsewhere, Tags};
 use crate::time::Moment;
 
 /// A message that AWS sends.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
-    Sns { topic_arn: String, subject: String, message: String },
-    Bus { source: String, detail_type: String, resources: Vec<String>, detail: Value },
+    Sns {
+        topic_arn: String,
+        subject: String,
+        message: String,
+    },
+    Bus {
+        source: String,
+        detail_type: String,
+        resources: Vec<String>,
+        detail: Value,
+    },
+    /// A call that another account's or region's trail has logged.
+    Forwarded {
+        from: Elsewhere,
+        source: String,
+        detail: Value,
+    },
 }
 
 /// Something that IAM checks a call against.

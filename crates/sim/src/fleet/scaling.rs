@@ -86,9 +86,13 @@ impl Fleet {
     }
 
     pub(super) fn launch(&mut self, group: GroupId) -> Option<InstanceId> {
-        let zones = self.groups[group].zones();
-        let emptiest = (0..zones.len()).min_by_key(|zone| zones[*zone]).unwrap_or(0);
-        let id = self.take_from_warm_pool(group).or_else(|| self.launch_machine(group, emptiest))?;
+        let mut zones = Vec::from_iter(0..self.groups[group].zones().len());
+        zones.sort_by_key(|zone| self.groups[group].zone_capacity[*zone]);
+        // It tries the emptiest first, and goes on to another if that zone has no capacity.
+        zones.truncate(1 + zones.iter().take_while(|zone| self.zone_outages[**zone] > self.now).count());
+        let id = self
+            .take_from_warm_pool(group)
+            .or_else(|| zones.into_iter().find_map(|zone| self.launch_machine(group, zone)))?;
         let state = &mut self.groups[group];
         state.tally.launched += 1;
         self.instances[id].protected = state.spec.capacity_provider;
@@ -103,19 +107,33 @@ impl Fleet {
         Some(id)
     }
 
+    /// Why EC2 would not launch this, in its own words.
+    fn launch_refusal(&self, origin: &Origin, zone: usize) -> Option<String> {
+        let vcpus = |name: &str| InstanceType::or_usual(name).vcpus();
+        let powered = self.instances.iter().filter(|instance| instance.is_powered());
+        let wanted = || {
+            powered.clone().map(|it| vcpus(&it.machine.now().instance_type)).sum::<u32>()
+                + vcpus(&origin.instance_type)
+        };
+        if let Some(quota) = self.aws.vcpu_quota.filter(|quota| wanted() > *quota) {
+            return Some(format!(
+                "You have requested more vCPU capacity than your current vCPU limit of {quota} allows."
+            ));
+        }
+        let is_short =
+            self.sources.flaw(origin) == Some(&Flaw::NoCapacity) || self.zone_outages[zone] > self.now;
+        let (kind, zone) = (&origin.instance_type, zone_name(zone));
+        is_short.then(|| format!("We currently do not have sufficient {kind} capacity in the Availability Zone you requested ({zone})."))
+    }
+
     /// A new machine, if EC2 has one.
     pub(super) fn launch_machine(&mut self, id: GroupId, zone: usize) -> Option<InstanceId> {
         let group = &self.groups[id];
         let origin = group.origins[group.ever_launched % group.origins.len()].clone();
-        if self.sources.flaw(&origin) != Some(&Flaw::NoCapacity) {
+        let Some(refusal) = self.launch_refusal(&origin, zone) else {
             return Some(self.add_member(id, origin, zone));
-        }
-        let failure = format!(
-            "We currently do not have sufficient {} capacity in the Availability Zone you requested ({}). \
-             Launching EC2 instance failed.",
-            origin.instance_type,
-            zone_name(zone)
-        );
+        };
+        let failure = format!("{refusal} Launching EC2 instance failed.");
         let description = format!("Launching a new EC2 instance.  Status Reason: {failure}");
         let activity = self.begin_activity(id, None, description, Cause::ScaleIn);
         self.groups[id].activities[activity].failure = Some(failure);
@@ -209,7 +227,7 @@ impl Fleet {
     pub(super) fn terminate(&mut self, id: InstanceId, cause: Cause) {
         let instance = &mut self.instances[id];
         let Some(group) =
-            instance.group.filter(|_| instance.stage.is_capacity() || instance.stage == Stage::Standby)
+            instance.group.filter(|_| instance.stage.is_capacity() || instance.stage.is_standby())
         else {
             return;
         };
@@ -247,6 +265,15 @@ impl Fleet {
         wait
     }
 
+    pub(super) fn reach_standby(&mut self, id: InstanceId) {
+        let instance = &self.instances[id];
+        let is_drained =
+            !matches!(instance.registration, Registration::Out { drained_at } if drained_at > self.now);
+        if instance.stage == Stage::EnteringStandby && is_drained {
+            self.set_stage(id, Stage::Standby);
+        }
+    }
+
     pub(super) fn finish_termination(&mut self, id: InstanceId, stage: Stage) {
         self.terminate_machine(id);
         self.set_stage(id, stage);
@@ -257,6 +284,7 @@ impl Fleet {
         let Some(group) = self.instances[id].group else { return };
         self.set_stage(id, Stage::Outside);
         self.groups[group].members.remove(&id);
+        self.groups[group].former.push((self.now, id));
         if let Some(activity) = self.instances[id].activity.take() {
             self.end_activity(group, activity, Some("EC2 Instance Terminate Successful"));
         }
@@ -275,7 +303,7 @@ impl Fleet {
             && self.now.since(instance.in_service_since) >= group.spec.grace.longest()
             && !(instance.answers() && matches!(instance.registration, Registration::In { .. }));
         let is_checked =
-            instance.stage.is_capacity() || instance.stage == Stage::Standby && instance.is_destroyed();
+            instance.stage.is_capacity() || instance.stage.is_standby() && instance.is_destroyed();
         let fails = group.allows(Process::HealthCheck) && (fails_balancer || !instance.is_powered());
         if is_checked && (fails || !instance.healthy) {
             self.mark_unhealthy(id);
@@ -285,6 +313,7 @@ impl Fleet {
     pub(super) fn mark_unhealthy(&mut self, id: InstanceId) {
         if std::mem::replace(&mut self.instances[id].healthy, false) {
             self.note_instance(id, Kind::MarkedUnhealthy);
+            self.list(id);
         }
         let group = self.instances[id].group.map(|group| &self.groups[group]);
         if group

@@ -9,7 +9,7 @@ use super::group::MAX_ZONES;
 use super::history::History;
 use super::host::HostStatus;
 use super::task::{Reason, Status, TaskState};
-use super::{CORDON, ClusterId, DefinitionId, Due, ECS_REACTION, Fleet, HostId, ServiceId, TaskId};
+use super::{CORDON, ClusterId, DefinitionId, Due, ECS_REACTION, Fleet, GroupId, HostId, ServiceId, TaskId};
 use crate::scenario::{self, Placement};
 use crate::time::Moment;
 
@@ -23,6 +23,13 @@ pub(super) struct Service {
     /// The revision that the circuit breaker will return to.
     pub rolling_back_to: Option<DefinitionId>,
     pub outage_ends: Moment,
+    /// In that outage its tasks never reach RUNNING.
+    pub fails_at_start: bool,
+    /// Tasks in a row that have not reached RUNNING, and when ECS will try again.
+    pub failed_starts: u32,
+    pub next_start: Moment,
+    /// The only group whose instances may run it.
+    pub provider: Option<GroupId>,
     /// Tasks whose desired status is RUNNING.
     pub wanted: BTreeSet<TaskId>,
     /// The wanted tasks that are on a DRAINING host, or of another revision.
@@ -36,22 +43,37 @@ pub(super) struct Service {
     pub scheduling_due: bool,
     pub lowest_healthy: u32,
     pub healthy_before: History<u32>,
+    /// Its running and pending tasks.
+    pub counts_before: History<(u32, u32)>,
     /// Healthy tasks short of the count, times milliseconds, up to a moment.
     pub lost: (u64, Moment),
     pub moves: u32,
 }
 
 impl Service {
-    /// A service whose tasks take time to deregister is behind a target group.
-    pub fn target_group_arn(&self) -> Option<String> {
-        let name = format_args!("targetgroup/{}/{:016x}", self.spec.name, self.cluster.0 + 1);
-        (self.spec.deregistration.longest() > 0).then(|| super::arn("elasticloadbalancing", name))
+    /// A service whose tasks take time to deregister is behind a target group, or a blue/green pair.
+    pub fn target_group_arns(&self) -> Vec<String> {
+        let arn = |suffix: &str| {
+            let name = format_args!("targetgroup/{}{suffix}/{:016x}", self.spec.name, self.cluster.0 + 1);
+            super::arn("elasticloadbalancing", name)
+        };
+        match self.spec.deregistration.longest() {
+            0 => Vec::new(),
+            _ if self.spec.alternate_target_group => vec![arn(""), arn("-alternate")],
+            _ => vec![arn("")],
+        }
     }
 
-    pub fn add(&mut self, task: TaskId) {
+    /// The one that holds its tasks.
+    pub fn target_group_arn(&self) -> Option<String> {
+        self.target_group_arns().pop()
+    }
+
+    pub fn add(&mut self, task: TaskId, now: Moment) {
         self.wanted.insert(task);
         self.live += 1;
         self.pending += 1;
+        self.counts_before.set(now, (self.running, self.pending));
     }
 
     pub fn lost_until(&self, now: Moment) -> u64 {
@@ -69,6 +91,7 @@ impl Service {
         follow(&mut self.pending, |state| state.is_wanted() && state.status == Status::Pending);
         follow(&mut self.healthy, |state| state.healthy);
         self.lowest_healthy = self.lowest_healthy.min(self.healthy);
+        self.counts_before.set(now, (self.running, self.pending));
         if old.healthy != new.healthy {
             *self.healthy_before.change(now) = self.healthy;
         }
@@ -118,8 +141,10 @@ impl Fleet {
         let service = &mut self.services[id];
         service.scheduling_due = false;
         let count = service.spec.count.unwrap_or(0);
-        let floor = (count * service.spec.min_healthy).div_ceil(100);
-        let ceiling = count * service.spec.max_percent / 100;
+        // ECS drains a task set by the default percentages, whatever its service says.
+        let spec = &service.spec;
+        let (least, most) = if spec.code_deploy { (100, 200) } else { (spec.min_healthy, spec.max_percent) };
+        let (floor, ceiling) = ((count * least).div_ceil(100), count * most / 100);
 
         for task in service.leaving.clone() {
             let is_held = self.aws.protection_holds_drain && self.tasks[task].protected_until > self.now;
@@ -131,6 +156,9 @@ impl Fleet {
         self.stop_surplus(id, count, floor);
 
         let service = &self.services[id];
+        if service.next_start > self.now {
+            return;
+        }
         let missing = count.saturating_sub(service.staying()).min(ceiling.saturating_sub(service.live));
         self.services[id].unplaced = missing - self.place(id, missing);
     }
@@ -207,6 +235,9 @@ impl Fleet {
         let service = &self.services[id];
         let is_alone = service.spec.daemon || service.spec.distinct_instance;
         self.has_room(host, service.definition)
+            && service
+                .provider
+                .is_none_or(|group| self.instances[self.hosts[host].instance].group == Some(group))
             && !(is_alone && self.tasks_of(id, host) > 0)
             && !(service.spec.avoids_cordon && self.hosts[host].state.now().attributes.contains_key(CORDON))
     }
@@ -223,7 +254,7 @@ impl Fleet {
 
     pub(super) fn start_daemons(&mut self, host: HostId) {
         let cluster = &self.clusters[self.hosts[host].cluster];
-        if !cluster.open_hosts.contains(&host) {
+        if !cluster.open_hosts.contains(&host) || self.hosts[host].daemons_from > self.now {
             return;
         }
         for daemon in cluster.daemons.clone() {
@@ -248,13 +279,18 @@ impl Fleet {
         }
     }
 
-    /// How many more instances of this size the cluster's unplaced tasks need.
-    pub(super) fn instances_short(&self, cluster: ClusterId, cpu: u32, memory: u32) -> u32 {
+    /// How many more of a group's instances the unplaced tasks need that may run on them.
+    pub(super) fn instances_short(&self, group: GroupId, cluster: ClusterId, cpu: u32, memory: u32) -> u32 {
         let needed = |id: &ServiceId| {
-            let Service { spec, unplaced, .. } = &self.services[*id];
-            let fitting = (cpu / spec.cpu.max(1)).min(memory / spec.memory.max(1));
+            let Service { spec, unplaced, provider, .. } = &self.services[*id];
+            let fitting =
+                (cpu / spec.cpu.max(1)).min(memory / spec.memory_reservation.unwrap_or(spec.memory).max(1));
             let most = if spec.distinct_instance || spec.host_port.is_some() { 1 } else { u32::MAX };
-            if fitting == 0 { 0 } else { unplaced.div_ceil(fitting.min(most)) }
+            if fitting == 0 || provider.is_some_and(|own| own != group) {
+                0
+            } else {
+                unplaced.div_ceil(fitting.min(most))
+            }
         };
         self.clusters[cluster].replicas.iter().map(needed).max().unwrap_or(0)
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::instance::{BootStep, Instance};
 use super::{Answer, Due, Fleet, InstanceId, ME_LAST};
 use crate::scenario::{Flaw, Script};
-use crate::time::Moment;
+use crate::time::{HOUR, Moment, SECOND};
 
 #[derive(Default)]
 pub(super) struct Scripts {
@@ -21,6 +21,8 @@ pub(super) struct Command {
     pub document: String,
     pub comment: String,
     pub sent: Moment,
+    /// For each instance whose agent is offline, how it will end.
+    pub undelivered: BTreeMap<InstanceId, Outcome>,
     /// Each has its outcome once it has ended.
     pub invocations: BTreeMap<InstanceId, Option<(Moment, Outcome)>>,
 }
@@ -33,6 +35,9 @@ pub(super) enum Outcome {
     Errs,
     /// The instance lost power first.
     Interrupted,
+    /// The agent is offline, and Systems Manager says so or waits in vain.
+    Undeliverable,
+    DeliveryTimedOut,
 }
 
 impl Outcome {
@@ -43,7 +48,17 @@ impl Outcome {
             Self::PassesLast => ("Success", 0, format!("{ME_LAST}\n")),
             Self::Fails => ("Failed", 1, String::new()),
             Self::Errs => ("TimedOut", 137, String::new()),
-            Self::Interrupted => ("Failed", -1, String::new()),
+            Self::Interrupted | Self::Undeliverable => ("Failed", -1, String::new()),
+            Self::DeliveryTimedOut => ("TimedOut", -1, String::new()),
+        }
+    }
+
+    pub fn details(self) -> &'static str {
+        match self {
+            Self::Errs => "ExecutionTimedOut",
+            Self::Undeliverable => "Undeliverable",
+            Self::DeliveryTimedOut => "DeliveryTimedOut",
+            _ => self.as_invocation().0,
         }
     }
 }
@@ -112,7 +127,7 @@ impl Fleet {
             Outcome::Passes => Ok(json!({ "ready": true })),
             Outcome::PassesLast => Ok(json!({ "ready": true, "last": true })),
             Outcome::Fails => Ok(json!({ "ready": false, "reason": "the instance is not ready" })),
-            Outcome::Errs | Outcome::Interrupted => Err("the check raised an exception".to_owned()),
+            _ => Err("the check raised an exception".to_owned()),
         })
     }
 
@@ -121,10 +136,21 @@ impl Fleet {
         script: &Script,
         instances: &[InstanceId],
         comment: &str,
+        time_to_start: u64,
     ) -> String {
-        let id = self.random.uuid();
+        let (id, mut undelivered) = (self.random.uuid(), BTreeMap::new());
         for instance in instances {
-            let runs = self.random.draw(script.runs);
+            let mut runs = self.random.draw(script.runs);
+            if !self.instances[*instance].has_ssm_agent {
+                // The limit on delivery is added to the document's own, which is an hour by default.
+                let endings = [
+                    (Outcome::Undeliverable, 30 * SECOND),
+                    (Outcome::DeliveryTimedOut, time_to_start + HOUR),
+                ];
+                let (outcome, lasts) = endings[self.random.0.usize(..endings.len())];
+                undelivered.insert(*instance, outcome);
+                runs = lasts;
+            }
             self.after(runs, Due::CommandEnds { command: id.clone(), instance: *instance });
         }
         let invocations = instances.iter().map(|instance| (*instance, None)).collect();
@@ -132,6 +158,7 @@ impl Fleet {
             document: script.name.clone(),
             comment: comment.to_owned(),
             sent: self.now,
+            undelivered,
             invocations,
         };
         self.scripts.commands.insert(id.clone(), command);
@@ -142,6 +169,7 @@ impl Fleet {
         let Some(command) = self.scripts.commands.get_mut(id) else { return };
         let instance = &self.instances[instance_id];
         let outcome = match instance.progress {
+            _ if command.undelivered.contains_key(&instance_id) => command.undelivered[&instance_id],
             BootStep::Off | BootStep::Running => Outcome::Interrupted,
             BootStep::Up | BootStep::Booted => outcome(&self.scripts.documents[&command.document], instance),
         };

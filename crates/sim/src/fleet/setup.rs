@@ -100,6 +100,8 @@ impl Fleet {
             suspended: spec.suspended.iter().copied().collect(),
             hooks: hooks_of(spec),
             members: BTreeSet::new(),
+            former: Vec::new(),
+            listing: History::new(self.now, None),
             ever_launched: 0,
             activities: Vec::new(),
             counts: Counts::default(),
@@ -112,7 +114,7 @@ impl Fleet {
             has_update_policy: false,
             rebalancing: None,
             expired: VecDeque::new(),
-            policy_wants: None,
+            policy: None,
             overprovisioned_since: None,
             tally: GroupTally::default(),
         };
@@ -253,7 +255,14 @@ impl Fleet {
         let definition = self.add_definition(Definition {
             family: spec.name.clone(),
             arn: String::new(),
-            needs: Room { cpu: spec.cpu, memory: spec.memory, gpu: spec.gpu, interfaces: spec.awsvpc.into() },
+            needs: Room {
+                cpu: spec.cpu,
+                memory: spec.memory_reservation.unwrap_or(spec.memory),
+                gpu: spec.gpu,
+                interfaces: spec.awsvpc.into(),
+            },
+            memory_limit: spec.memory_reservation.map(|_| spec.memory),
+            host_network: spec.host_network,
             port: spec.host_port,
             has_health_check: spec.health_check && !spec.daemon,
             is_broken: false,
@@ -281,6 +290,11 @@ impl Fleet {
             scheduling_due: false,
             lowest_healthy: 0,
             healthy_before: History::new(self.now, 0),
+            counts_before: History::new(self.now, (0, 0)),
+            provider: spec.capacity_provider.as_ref().and_then(|name| self.group_named(name)),
+            fails_at_start: false,
+            failed_starts: 0,
+            next_start: Moment(0),
             lost: (0, self.now),
             moves: 0,
         });
@@ -311,6 +325,8 @@ impl Fleet {
             family: spec.family.clone(),
             arn: String::new(),
             needs: Room { cpu: spec.cpu, memory: spec.memory, gpu: spec.gpu, interfaces: spec.awsvpc.into() },
+            memory_limit: None,
+            host_network: false,
             port: None,
             has_health_check: false,
             is_broken: false,
@@ -359,8 +375,10 @@ impl Fleet {
             self.alarms.insert(name.clone(), Alarm::default());
         }
         for alarm in &scenario.alarms {
-            self.alarms
-                .insert(alarm.name.clone(), Alarm { any_of: alarm.any_of.clone(), ..Alarm::default() });
+            self.alarms.insert(
+                alarm.name.clone(),
+                Alarm { any_of: alarm.any_of.clone(), is_log: alarm.log, ..Alarm::default() },
+            );
         }
         for alarm in scenario.alarms.iter().filter(|alarm| alarm.any_of.is_empty()) {
             self.set_alarm(&alarm.name, alarm.state);

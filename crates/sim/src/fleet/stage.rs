@@ -6,6 +6,8 @@ pub(super) enum Stage {
     Pending,
     PendingWait,
     InService,
+    /// Its balancers still let connections finish.
+    EnteringStandby,
     Standby,
     Terminating,
     TerminatingWait,
@@ -27,6 +29,7 @@ impl Stage {
             Self::Pending => "Pending",
             Self::PendingWait => "Pending:Wait",
             Self::InService => "InService",
+            Self::EnteringStandby => "EnteringStandby",
             Self::Standby => "Standby",
             Self::Terminating => "Terminating",
             Self::TerminatingWait => "Terminating:Wait",
@@ -42,6 +45,10 @@ impl Stage {
 
     pub fn is_capacity(self) -> bool {
         matches!(self, Self::Pending | Self::PendingWait | Self::InService)
+    }
+
+    pub fn is_standby(self) -> bool {
+        matches!(self, Self::EnteringStandby | Self::Standby)
     }
 
     pub fn is_leaving(self) -> bool {

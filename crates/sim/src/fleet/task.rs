@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::history::History;
 use super::room::Room;
 use super::{DefinitionId, Due, Fleet, HostId, ServiceId, TaskId, arn, without_nulls, zone_name};
-use crate::scenario::Period;
+use crate::scenario::{self, Period};
 use crate::time::{HOUR, Moment};
 
 #[derive(Clone)]
@@ -14,6 +14,9 @@ pub(super) struct Definition {
     pub family: String,
     pub arn: String,
     pub needs: Room,
+    /// Set where `needs` holds only a reservation.
+    pub memory_limit: Option<u32>,
+    pub host_network: bool,
     pub port: Option<u16>,
     pub has_health_check: bool,
     /// Its tasks exit at once, on any host.
@@ -52,6 +55,7 @@ pub(super) enum Reason {
     Requested(String),
     Exited,
     Crashed,
+    FailedToStart,
     HostLost,
 }
 
@@ -65,6 +69,7 @@ impl Reason {
             Self::Exited | Self::Crashed => {
                 ("EssentialContainerExited", "Essential container in task exited")
             }
+            Self::FailedToStart => ("TaskFailedToStart", "CannotStartContainerError"),
             Self::HostLost => ("TerminationNotice", "Host EC2 instance stopped or terminated."),
         }
     }
@@ -91,6 +96,7 @@ impl TaskState {
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Run,
+    FailToStart,
     PassHealthCheck,
     Crash,
     Exit,
@@ -100,10 +106,19 @@ pub(super) enum Step {
 }
 
 impl Task {
-    /// Its dynamic host port.
-    pub fn host_port(&self) -> u32 {
-        let digits = &self.arn[self.arn.len() - 4..];
-        32768 + u32::from_str_radix(digits, 16).unwrap_or_default() % 28000
+    fn number(&self) -> u16 {
+        u16::from_str_radix(&self.arn[self.arn.len() - 4..], 16).unwrap_or_default()
+    }
+
+    /// The service's own, or else a dynamic one.
+    pub fn host_port(&self, service: &scenario::Service) -> u16 {
+        service.host_port.unwrap_or(32768 + self.number() % 28000)
+    }
+
+    /// That of its own network interface.
+    pub fn address(&self) -> String {
+        let [high, low] = self.number().to_be_bytes();
+        format!("127.{}.{high}.{low}", 64 + self.host.0 % 64)
     }
 }
 
@@ -168,7 +183,7 @@ impl Fleet {
         state.pending += 1;
         if let Some(service) = service {
             *host.live_by_service.entry(service).or_default() += 1;
-            self.services[service].add(id);
+            self.services[service].add(id, self.now);
         }
         self.announce_task(id);
         self.announce_host(host_id);
@@ -210,6 +225,9 @@ impl Fleet {
         }
         let now = self.now.timestamp();
         self.change_task(id, |state| (state.healthy, state.stopping) = (false, Some((now, reason))));
+        if self.aws.frees_at_stop_request {
+            self.free_room(id);
+        }
         self.after(0, Due::Task(id, Step::Deactivate));
     }
 
@@ -233,13 +251,15 @@ impl Fleet {
         let Definition { deregistration, stop, .. } = self.definitions[task.definition];
         let now = self.now.timestamp();
         match step {
+            Step::FailToStart if is_wanted => self.fail_to_start(id),
             Step::Run if is_wanted => {
+                task.service.into_iter().for_each(|service| self.services[service].failed_starts = 0);
                 self.change_task(id, |state| (state.status, state.started) = (Status::Running, Some(now)));
             }
             Step::PassHealthCheck if is_wanted => self.change_task(id, |state| state.healthy = true),
             Step::Crash if is_wanted => self.end_task(id, Reason::Crashed),
             Step::Exit if task.exited => self.end_task(id, Reason::Exited),
-            Step::Run | Step::PassHealthCheck | Step::Crash | Step::Exit => {}
+            Step::Run | Step::FailToStart | Step::PassHealthCheck | Step::Crash | Step::Exit => {}
             Step::Deactivate if status == Status::Pending => self.end_task(id, Reason::Exited),
             Step::Deactivate if deregistration.longest() > 0 => {
                 self.wind_down(id, Status::Deactivating, deregistration, Step::Signal);
@@ -258,7 +278,9 @@ impl Fleet {
 
     /// Makes the task STOPPED. `reason` applies unless it already has one.
     pub(super) fn end_task(&mut self, id: TaskId, reason: Reason) {
-        let now = self.now.timestamp();
+        let (now, has_room) =
+            (self.now.timestamp(), self.tasks[id].state.now().is_wanted() || !self.aws.frees_at_stop_request);
+        self.tally.tasks_ended += 1;
         self.change_task(id, |state| {
             (state.status, state.healthy, state.stopped) = (Status::Stopped, false, Some(now));
             state.stopping.get_or_insert((now, reason));
@@ -266,7 +288,7 @@ impl Fleet {
         let is_work = !self.is_daemon(self.tasks[id].service);
         let task = &mut self.tasks[id];
         self.tally.finite_tasks -= u32::from(std::mem::take(&mut task.finite));
-        let (host_id, definition) = (task.host, &self.definitions[task.definition]);
+        let host_id = task.host;
         let host = &mut self.hosts[host_id];
         host.live.retain(|live| *live != id);
         host.work -= u32::from(is_work);
@@ -274,15 +296,29 @@ impl Fleet {
         if let Some(count) = task.service.and_then(|service| host.live_by_service.get_mut(&service)) {
             *count -= 1;
         }
-        let (cluster, state) = (host.cluster, host.state.change(self.now));
+        if has_room {
+            self.free_room(id);
+        }
+        self.offer_room(host_id);
+        self.after(HOUR, Due::Forget(id));
+    }
+
+    /// This, and not the end of the task, is what ECS announces of the host.
+    fn free_room(&mut self, id: TaskId) {
+        let (host_id, definition) = (self.tasks[id].host, &self.definitions[self.tasks[id].definition]);
+        let state = self.hosts[host_id].state.change(self.now);
         state.free = state.free.combine(definition.needs, u32::saturating_add);
         state.ports.retain(|port| Some(*port) != definition.port);
         self.announce_host(host_id);
-        self.wake_host(host_id);
-        if self.clusters[cluster].open_hosts.contains(&host_id) {
+        self.offer_room(host_id);
+    }
+
+    fn offer_room(&mut self, host: HostId) {
+        let cluster = self.hosts[host].cluster;
+        self.wake_host(host);
+        if self.clusters[cluster].open_hosts.contains(&host) {
             self.wake_starved(cluster);
         }
-        self.after(HOUR, Due::Forget(id));
     }
 
     pub(super) fn forget(&mut self, id: TaskId) {
@@ -314,14 +350,19 @@ impl Fleet {
         let service = task.service.map(|service| &self.services[service]);
         let reason = state.stopping.as_ref().map(|(_, reason)| reason.code_and_text());
         let exit_code = state.stopped.and(state.stopping.as_ref()).and_then(|(_, reason)| match reason {
-            Reason::HostLost => None,
+            Reason::HostLost | Reason::FailedToStart => None,
             reason => Some(u8::from(*reason == Reason::Crashed)),
         });
-        let bindings = service.and_then(|service| service.target_group_arn());
+        let balanced =
+            service.filter(|service| service.target_group_arn().is_some()).map(|service| &service.spec);
+        let bridged = balanced.filter(|spec| !spec.awsvpc && !spec.host_network);
+        let interfaces =
+            (definition.needs.interfaces > 0).then(|| json!([{ "privateIpv4Address": task.address() }]));
         let container = without_nulls(json!({
             "name": definition.family,
             "exitCode": exit_code,
-            "networkBindings": bindings.map(|_| json!([{ "containerPort": 8080, "hostPort": task.host_port() }])),
+            "networkBindings": bridged.map(|spec| json!([{ "containerPort": 8080, "hostPort": task.host_port(spec) }])),
+            "networkInterfaces": interfaces,
         }));
         without_nulls(json!({
             "taskArn": task.arn,

@@ -6,11 +6,10 @@ use tokio::sync::oneshot;
 use super::Origin;
 use super::{Caller, Cloud, Failure};
 use crate::api::{ApiError, Input, Service};
-use crate::time::SECOND;
+
 use crate::wire::Call;
 
 const RATE_EXCEEDED: &str = "Rate exceeded";
-const MOST_STALENESS: u64 = 10 * SECOND;
 
 pub enum Fate {
     Answered(Result<Value, ApiError>),
@@ -83,7 +82,8 @@ impl Cloud {
 
     pub(super) fn dispatch(&mut self, call: &Call) -> Result<Fate, ApiError> {
         let stale = !call.writes() && self.strikes(self.faults.stale_read);
-        let staleness = if stale { self.rng.u64(1..=MOST_STALENESS) } else { 0 };
+        let staleness = if stale { self.rng.u64(1..=self.aws.staleness.longest()) } else { 0 };
+        self.note_read(call, staleness);
         let input = &Input::new(call.service, &call.input);
         let output = match (call.service, call.operation.as_str()) {
             (Service::Lambda, _) => return self.invoke_by_name(input),
@@ -91,6 +91,8 @@ impl Cloud {
             (Service::StepFunctions, operation) => self.step_functions(operation, input),
             (Service::Sns, "Publish") => self.publish_call(input),
             (Service::EventBridge, "PutEvents") => self.put_events(input),
+            (Service::EventBridge, "EnableRule") => self.switch_rule(input, true),
+            (Service::EventBridge, "DisableRule") => self.switch_rule(input, false),
             (Service::Sts, "GetCallerIdentity") => self.caller_identity(input),
             (Service::CloudFormation, "DescribeStacks") => self.describe_stacks(input),
             (Service::Sns | Service::EventBridge | Service::Sts, _) => {
@@ -105,6 +107,9 @@ impl Cloud {
         let name = input.required_str("FunctionName")?;
         let payload = input.value("Payload").cloned().unwrap_or_default();
         if let Some(function) = self.stack.function(name) {
+            if self.is_out_of_concurrency() {
+                return Err(throttled(Service::Lambda));
+            }
             let (sender, receiver) = oneshot::channel();
             self.invoke(function, payload, Origin::Call(sender));
             return Ok(Fate::Invoked(receiver));

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Cloud, Job};
 use crate::api::{ACCOUNT, ApiError, Input, REGION};
+use crate::fleet::TRAIL_EVENT;
+use crate::scenario::Period;
 use crate::stack::Source;
 use crate::time::{MINUTE, SECOND};
 use crate::timeline::Event;
@@ -42,9 +44,15 @@ impl Cloud {
 
     pub(super) fn route(&mut self, event: &Value) {
         for rule in &self.stack.clone().rules {
-            if matches!(&rule.source, Source::Bus(pattern) if pattern.matches(event)) {
+            let is_enabled = self.switched.get(&rule.arn).copied().unwrap_or(rule.is_enabled);
+            if is_enabled && matches!(&rule.source, Source::Bus(pattern) if pattern.matches(event)) {
+                let usual = if event["detail-type"] == TRAIL_EVENT {
+                    self.aws.trail_delay
+                } else {
+                    self.aws.event_delay
+                };
                 let event = rule.input.as_ref().unwrap_or(event);
-                self.send(|| Job::Deliver { target: rule.target.clone(), event: event.clone() });
+                self.send(usual, || Job::Deliver { target: rule.target.clone(), event: event.clone() });
             }
         }
     }
@@ -77,27 +85,34 @@ impl Cloud {
                     "MessageAttributes": {},
                 },
             }] });
-            self.send(|| Job::Deliver { target: rule.target.clone(), event: event.clone() });
+            self.send(self.aws.event_delay, || Job::Deliver {
+                target: rule.target.clone(),
+                event: event.clone(),
+            });
         }
         id
     }
 
     pub(super) fn forward(&mut self, kind: &str, message: impl Fn() -> Value) {
         if self.outbox.is_some() {
-            self.send(|| Job::Forward(json!({ kind: message() })));
+            self.send(self.aws.event_delay, || Job::Forward(json!({ kind: message() })));
         }
     }
 
     /// Puts a delivery on its way, where it may be lost, repeated or delayed.
-    fn send(&mut self, delivery: impl Fn() -> Job) {
+    fn send(&mut self, usual: Period, delivery: impl Fn() -> Job) {
         if self.strikes(self.faults.lose_event) {
             return;
         }
         let repeats = u8::from(self.strikes(self.faults.repeat_event));
         for _ in 0..=repeats {
             let late = self.strikes(self.faults.delay_event);
-            let delay = if late { self.rng.u64(SECOND..=5 * MINUTE) } else { SECOND };
-            self.schedule(Duration::from_millis(delay), delivery());
+            let delay = if late {
+                Duration::from_millis(self.rng.u64(SECOND..=5 * MINUTE))
+            } else {
+                self.draw(usual)
+            };
+            self.schedule(delay, delivery());
         }
     }
 
@@ -128,7 +143,7 @@ impl Cloud {
     }
 
     fn schedules(&self) -> Vec<(usize, Duration)> {
-        let rules = self.stack.rules.iter().enumerate();
+        let rules = self.stack.rules.iter().enumerate().filter(|(_, rule)| rule.is_enabled);
         let period =
             |source: &Source| if let Source::Schedule(period) = source { Some(*period) } else { None };
         rules.filter_map(|(index, rule)| Some((index, period(&rule.source)?))).collect()
@@ -158,6 +173,24 @@ impl Cloud {
         }
         self.recorded.usage.publishes += 1;
         Ok(json!({ "MessageId": self.publish(topic, subject, message) }))
+    }
+
+    /// The change takes as long as an event to take effect.
+    pub(super) fn switch_rule(&mut self, input: &Input, is_enabled: bool) -> Result<Value, ApiError> {
+        let name = input.required_str("Name")?;
+        input.finish()?;
+        let rule = self
+            .stack
+            .rules
+            .iter()
+            .find(|rule| rule.arn.rsplit_once(":rule/").is_some_and(|(_, it)| it == name));
+        let missing = || ApiError::new("ResourceNotFoundException", format!("Rule {name} does not exist."));
+        let arn = rule.ok_or_else(missing)?.arn.clone();
+        // Changes take effect in the order of their calls.
+        self.agenda.retain(|_, job| !matches!(job, Job::SwitchRule { arn: other, is_enabled: was } if *other == arn && *was != is_enabled));
+        let delay = self.draw(self.aws.event_delay);
+        self.schedule(delay, Job::SwitchRule { arn, is_enabled });
+        Ok(json!({}))
     }
 
     pub(super) fn put_events(&mut self, input: &Input) -> Result<Value, ApiError> {

@@ -116,7 +116,10 @@ impl Cloud {
                 }];
             }
             Service::Sns => text("TopicArn").map(str::to_owned),
-            Service::EventBridge => Some(named("events", "event-bus/", "default")),
+            Service::EventBridge => Some(text("Name").map_or_else(
+                || named("events", "event-bus/", "default"),
+                |name| named("events", "rule/", name),
+            )),
             Service::StepFunctions => text("stateMachineArn")
                 .or(text("executionArn"))
                 .or_else(|| self.machine_of_token(text("taskToken")?))

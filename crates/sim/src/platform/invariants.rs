@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Caller, Cloud, Fate, Job};
 use crate::api::{ApiError, Input, Service};
+use crate::time::Moment;
 use crate::timeline::Event;
 use crate::wire::Call;
 
@@ -18,7 +19,6 @@ impl Cloud {
     pub(super) fn dispatch_watched(&mut self, call: &Call) -> Result<Fate, ApiError> {
         use Service::{AutoScaling, DynamoDb, Ec2, Ecs, Elb, ElbV2, Ssm};
         if !call.writes() {
-            self.note_read(call);
             return self.dispatch(call);
         }
         if matches!(self.caller, Caller::Outside(_)) {
@@ -43,7 +43,8 @@ impl Cloud {
     }
 
     /// Only a rollout's own task counts, and only its first read of the instances, which is what it decides by.
-    fn note_read(&mut self, call: &Call) {
+    pub(super) fn note_read(&mut self, call: &Call, staleness: u64) {
+        self.checker.hear_staleness(staleness);
         let Caller::Invocation(id) = self.caller else { return };
         let function = self.invocations.get(&id).map(|it| &self.stack.functions[it.function]);
         if call.operation == "DescribeAutoScalingGroups"
@@ -52,7 +53,7 @@ impl Cloud {
             && self.last_reader.replace(id) != Some(id)
         {
             let names = Input::new(call.service, &call.input).list("AutoScalingGroupNames");
-            self.checker.hear_read(&self.fleet, &names);
+            self.checker.hear_read(&self.fleet, &names, Moment(self.now.0.saturating_sub(staleness)));
         }
     }
 

@@ -6,8 +6,11 @@ use serde_json::{Value, json};
 
 use super::states::Resume;
 use super::{Caller, Cloud, Failure, Job, Order, Origin, Reply};
-use crate::time::{MINUTE, Moment};
+use crate::time::{MINUTE, Moment, SECOND};
 use crate::timeline::Event;
+
+/// How long an idle environment is kept, and with it a warm start.
+const KEPT_WARM: u64 = 10 * MINUTE;
 
 pub struct Invocation {
     pub function: usize,
@@ -19,7 +22,33 @@ pub struct Invocation {
 
 impl Cloud {
     pub(super) fn enqueue(&mut self, function: usize, event: Value) {
-        self.invoke(function, event.clone(), Origin::Queue { event, queued: self.now, attempt: 1 });
+        self.dequeue(function, event.clone(), Origin::Queue { event, queued: self.now, attempt: 1 }, 0);
+    }
+
+    /// The limit is the account's, and all functions share it.
+    pub(super) fn is_out_of_concurrency(&mut self) -> bool {
+        let is_out = self.invocations.len() >= self.aws.lambda_concurrency as usize;
+        if is_out {
+            self.recorded.usage.throttles += 1;
+            self.checker.hear_trouble(self.now);
+        }
+        is_out
+    }
+
+    /// A throttled event comes back after one second, and then ever later up to five minutes, until it is too old.
+    pub(super) fn dequeue(&mut self, function: usize, event: Value, origin: Origin, throttles: u32) {
+        if !self.is_out_of_concurrency() {
+            return self.invoke(function, event, origin);
+        }
+        let (delay, oldest) =
+            ((SECOND << throttles.min(9)).min(5 * MINUTE), self.stack.functions[function].most_event_age);
+        if matches!(origin, Origin::Queue { queued, .. } if Duration::from_millis(self.now.since(queued) + delay) <= oldest)
+        {
+            self.schedule(
+                Duration::from_millis(delay),
+                Job::Dequeue { function, event, origin, throttles: throttles + 1 },
+            );
+        }
     }
 
     pub(super) fn invoke(&mut self, function: usize, event: Value, origin: Origin) {
@@ -28,7 +57,19 @@ impl Cloud {
         self.agenda.insert(deadline, Job::TimeOutInvocation(id));
         self.invocations
             .insert(id, Invocation { function, writes: Vec::new(), origin, began: self.now, deadline });
-        self.orders.push_back(Order::Invoke { id, function, event });
+        let is_warm =
+            self.idle.entry(function).or_default().pop().is_some_and(|at| self.now.since(at) < KEPT_WARM);
+        // Before the run begins the clock stands still, so no delay would end.
+        match self.draw(self.aws.cold_start) {
+            delay if is_warm || delay.is_zero() || self.now == Moment(0) => self.start_invocation(id, event),
+            delay => self.schedule(delay, Job::Start(id, event)),
+        }
+    }
+
+    pub(super) fn start_invocation(&mut self, id: u64, event: Value) {
+        if let Some(Invocation { function, .. }) = self.invocations.get(&id) {
+            self.orders.push_back(Order::Invoke { id, function: *function, event });
+        }
     }
 
     pub(super) fn time_out_invocation(&mut self, id: u64) {
@@ -44,6 +85,7 @@ impl Cloud {
     pub(crate) fn end_invocation(&mut self, id: u64, outcome: Result<Value, Failure>) {
         let Some(invocation) = self.invocations.remove(&id) else { return };
         self.agenda.remove(&invocation.deadline);
+        self.idle.entry(invocation.function).or_default().push(self.now);
         let function = &self.stack.functions[invocation.function];
         self.recorded.usage.count_invocation(self.now.since(invocation.began), function.memory_mb);
         if let Err(failure) = &outcome {
@@ -73,7 +115,7 @@ impl Cloud {
         let age = Duration::from_millis(self.now.since(queued)) + delay;
         if attempt <= function.retries && age <= function.most_event_age {
             let origin = Origin::Queue { event: event.clone(), queued, attempt: attempt + 1 };
-            return self.schedule(delay, Job::Invoke { function: index, event, origin });
+            return self.schedule(delay, Job::Dequeue { function: index, event, origin, throttles: 0 });
         }
         let Some(destination) = &function.on_failure else { return };
         let action = match destination.split(':').nth(2) {

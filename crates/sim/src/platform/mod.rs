@@ -26,8 +26,8 @@ use self::lambda::Invocation;
 pub use self::script::{Injection, Reply};
 use self::states::{Execution, Resume, Ticket};
 use crate::Failure;
-use crate::fleet::{Fleet, InvariantChecker, Notice};
-use crate::scenario::{Action, Faults};
+use crate::fleet::{Fleet, InvariantChecker, Notice, TRAIL_EVENT};
+use crate::scenario::{Action, Aws, Elsewhere, Faults, Period};
 use crate::stack::Stack;
 use crate::time::{MINUTE, Moment};
 use crate::timeline::{Entry, Event};
@@ -66,10 +66,27 @@ enum Job {
     Scripted(Action),
     EndFaults,
     Inject(usize, Injection),
-    Tick { rule: usize, period: Duration },
-    Deliver { target: String, event: Value },
+    Tick {
+        rule: usize,
+        period: Duration,
+    },
+    Deliver {
+        target: String,
+        event: Value,
+    },
     Forward(Value),
-    Invoke { function: usize, event: Value, origin: Origin },
+    /// An event that nobody waits for has its turn. `throttles` counts those that it has missed.
+    Dequeue {
+        function: usize,
+        event: Value,
+        origin: Origin,
+        throttles: u32,
+    },
+    Start(u64, Value),
+    SwitchRule {
+        arn: String,
+        is_enabled: bool,
+    },
     TimeOutInvocation(u64),
     Resume(Ticket, Resume),
     TimeOutExecution(usize),
@@ -88,6 +105,11 @@ pub(crate) struct Cloud {
     pub recorded: recorded::Recorded,
     checker: InvariantChecker,
     next_check: Moment,
+    aws: Aws,
+    /// Whether each rule is enabled that a call has switched.
+    switched: BTreeMap<String, bool>,
+    /// For each function, when each of its idle environments was last used.
+    idle: BTreeMap<usize, Vec<Moment>>,
     faults: Faults,
     faults_end: Option<Moment>,
     successes: usize,
@@ -104,7 +126,7 @@ pub(crate) struct Cloud {
 }
 
 impl Cloud {
-    pub fn new(fleet: Fleet, stack: Arc<Stack>, seed: u64) -> Self {
+    pub fn new(fleet: Fleet, stack: Arc<Stack>, aws: Aws, seed: u64) -> Self {
         Self {
             now: Moment(0),
             checker: InvariantChecker::new(&fleet),
@@ -116,6 +138,9 @@ impl Cloud {
             timeline: Vec::new(),
             outbox: None,
             recorded: recorded::Recorded::default(),
+            aws,
+            switched: BTreeMap::new(),
+            idle: BTreeMap::new(),
             faults: Faults::default(),
             faults_end: None,
             successes: 0,
@@ -155,7 +180,11 @@ impl Cloud {
                 Job::Tick { rule, period } => self.tick(rule, period),
                 Job::Deliver { target, event } => self.deliver(&target, event),
                 Job::Forward(message) => self.outbox.get_or_insert_default().push(message),
-                Job::Invoke { function, event, origin } => self.invoke(function, event, origin),
+                Job::Dequeue { function, event, origin, throttles } => {
+                    self.dequeue(function, event, origin, throttles)
+                }
+                Job::Start(id, event) => self.start_invocation(id, event),
+                Job::SwitchRule { arn, is_enabled } => _ = self.switched.insert(arn, is_enabled),
                 Job::TimeOutInvocation(id) => self.time_out_invocation(id),
                 Job::Resume(ticket, resume) => self.resume(ticket, resume),
                 Job::TimeOutExecution(index) => self.time_out_execution(index),
@@ -184,6 +213,12 @@ impl Cloud {
     fn schedule(&mut self, delay: Duration, job: Job) {
         let key = (self.now + delay.as_millis() as u64, self.next_serial());
         self.agenda.insert(key, job);
+    }
+
+    /// A fixed delay uses no random number.
+    fn draw(&mut self, delay: Period) -> Duration {
+        let is_fixed = delay.shortest() == delay.longest();
+        Duration::from_millis(if is_fixed { delay.longest() } else { delay.draw(&mut self.rng) })
     }
 
     fn strikes(&mut self, probability: f64) -> bool {
@@ -217,6 +252,14 @@ impl Cloud {
                         || json!({ "TopicArn": topic_arn, "Subject": subject, "Message": message }),
                     );
                     self.publish(&topic_arn, Some(&subject), &message);
+                }
+                Notice::Forwarded { from, source, detail } => {
+                    let mut event = self.envelope(&source, TRAIL_EVENT, Vec::new(), detail);
+                    match from {
+                        Elsewhere::AnotherAccount => event["account"] = json!("210987654321"),
+                        Elsewhere::AnotherRegion => event["region"] = json!("eu-west-1"),
+                    }
+                    self.route(&event);
                 }
                 Notice::Bus { source, detail_type, resources, detail } => {
                     let event = self.envelope(&source, &detail_type, resources, detail);

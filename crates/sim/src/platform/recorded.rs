@@ -33,6 +33,7 @@ pub struct Recorded {
 pub struct Usage {
     pub transitions: u64,
     pub function_errors: u64,
+    pub throttles: u64,
     pub publishes: u64,
     pub read_units: f64,
     pub write_units: f64,
@@ -76,6 +77,7 @@ impl Cloud {
             "calls": usage.calls,
             "invocations": usage.invocations,
             "function_errors": usage.function_errors,
+            "throttles": usage.throttles,
             "longest_invocation_seconds": seconds(usage.longest_invocation),
             "gb_seconds": gb_seconds,
             "transitions": usage.transitions,

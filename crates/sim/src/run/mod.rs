@@ -87,7 +87,7 @@ impl Simulation {
     pub fn new(scenario: &Scenario, stack: Arc<Stack>, options: Options) -> Result<Self, ScenarioError> {
         let seed = options.seed.unwrap_or(scenario.seed);
         fastrand::seed(seed);
-        let mut cloud = Cloud::new(Fleet::new(scenario, seed)?, stack, seed);
+        let mut cloud = Cloud::new(Fleet::new(scenario, seed)?, stack, scenario.aws, seed);
         cloud.outbox = options.outbox.then(Vec::new);
         Ok(Self {
             scenario: scenario.clone(),

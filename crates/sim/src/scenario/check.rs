@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Action, Faults, Flaw, Group, MAX_INSTANCES, MAX_TASKS, Scenario, ScenarioError, Service};
 use crate::expect::comparison;
 use crate::fleet::InstanceType;
-use crate::time::SECOND;
+use crate::time::{MINUTE, SECOND};
 
 /// The most entries of one kind, such as groups or services.
 const MAX_ENTRIES: usize = 1_000;
@@ -63,6 +63,9 @@ impl Scenario {
         named_once("document", &self.documents, |document| &document.name)?;
         named_once("function", &self.functions, |function| &function.name)?;
         named_once("alarm", &self.alarms, |alarm| &alarm.name)?;
+        each("alarm", &self.alarms, |place, alarm| {
+            place.require(!alarm.log || alarm.any_of.is_empty(), "log", "a composite alarm is no log alarm")
+        })?;
 
         let mut instances = self.nodes.len() as u64;
         let mut starting = BTreeMap::new();
@@ -86,6 +89,7 @@ impl Scenario {
         each("event", &self.events, |place, event| names.check_action(place, &event.action))?;
         self.check_named_images()?;
         self.check_faults()?;
+        self.check_aws()?;
         self.check_expectations()
     }
 
@@ -111,6 +115,20 @@ impl Scenario {
                 format!("{key} is a probability, from 0 to 1"),
             )
         })
+    }
+
+    fn check_aws(&self) -> Checked {
+        let (place, aws) = (Place("aws".to_owned()), &self.aws);
+        let is_staleness = aws.staleness.shortest() == aws.staleness.longest()
+            && (1..=5 * MINUTE).contains(&aws.staleness.longest());
+        place.require(is_staleness, "staleness", "staleness is one duration, above 0s and up to 5m")?;
+        place.require(
+            aws.lambda_concurrency > 0,
+            "lambda-concurrency",
+            "lambda-concurrency is at least 1",
+        )?;
+        let is_rate = (1..=1000).contains(&aws.auto_scaling_rate);
+        place.require(is_rate, "auto-scaling-rate", "auto-scaling-rate is from 1 to 1000")
     }
 
     fn check_expectations(&self) -> Checked {
@@ -176,6 +194,17 @@ fn check_service(place: &Place, service: &Service) -> Checked {
         (false, None) => place.require(false, "count", "a service needs a count, or daemon = true")?,
         _ => {}
     }
+    let is_reservation = service.memory_reservation.is_none_or(|reserved| reserved <= service.memory);
+    place.require(is_reservation, "memory-reservation", "memory-reservation is at most memory")?;
+    let is_on_host = !service.host_network || (service.host_port.is_some() && !service.awsvpc);
+    place.require(is_on_host, "host-network", "host-network needs host-port, and excludes awsvpc")?;
+    let has_pair = !service.alternate_target_group || service.deregistration.longest() > 0;
+    place.require(
+        has_pair,
+        "alternate-target-group",
+        "only a service with deregistration has a target group",
+    )?;
+    place.require(!(service.code_deploy && service.daemon), "code-deploy", "CodeDeploy deploys no daemon")?;
     place.require(service.min_healthy <= 100, "min-healthy", "min-healthy is from 0 to 100")?;
     place.require(
         (100..=10_000).contains(&service.max_percent),
@@ -251,6 +280,14 @@ impl Names<'_> {
         each("service", services, |place, service| {
             check_service(place, service)?;
             place.knows("cluster", "cluster", &service.cluster, clusters.clone())?;
+            if let Some(name) = &service.capacity_provider {
+                place.require(!service.daemon, "capacity-provider", "a daemon has no capacity provider")?;
+                let providers = groups
+                    .iter()
+                    .filter(|it| it.capacity_provider && it.cluster.as_ref() == Some(&service.cluster));
+                let kind = "group of its cluster with a capacity provider named";
+                place.knows("capacity-provider", kind, name, providers.map(|group| &group.name))?;
+            }
             count(place, service.count.map_or(instances, u64::from))
         })?;
         each("task", tasks, |place, task| {
@@ -329,7 +366,10 @@ impl Names<'_> {
                 )?;
                 self.group(place, "group", group)
             }
-            Action::ScalingPolicy { group, desired } => {
+            Action::ZoneOutage { zone, .. } => {
+                place.require((1..=MAX_ZONES).contains(zone), "zone", "zone is from 1 to 6")
+            }
+            Action::ScalingPolicy { group, desired, .. } | Action::ResizeElsewhere { group, desired, .. } => {
                 place.require(
                     *desired <= MAX_INSTANCES,
                     "desired",
@@ -348,6 +388,7 @@ impl Names<'_> {
             Action::PowerOff { instance }
             | Action::SpotInterruption { instance }
             | Action::DisconnectAgent { instance, .. }
+            | Action::StopSsmAgent { instance }
             | Action::RegisterAgain { instance } => self.instance(place, "instance", instance),
             Action::Tag { group, node, instance, .. } | Action::Untag { group, node, instance, .. } => {
                 match (group, node, instance) {
@@ -375,7 +416,7 @@ impl Names<'_> {
         self.group(place, "group", group)?;
         place.require(batch != Some(0), "batch", "batch is at least 1")?;
         match flaw {
-            Some(Flaw::Crashes(service)) => self.service(place, "flaw", service),
+            Some(Flaw::Crashes(service) | Flaw::CannotStart(service)) => self.service(place, "flaw", service),
             _ => Ok(()),
         }
     }

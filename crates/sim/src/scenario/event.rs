@@ -39,6 +39,9 @@ pub enum Action {
         service: String,
         #[serde(rename = "for")]
         lasts: Period,
+        /// Its successors never reach RUNNING.
+        #[serde(default)]
+        at_start: bool,
     },
     DeployService {
         service: String,
@@ -59,6 +62,23 @@ pub enum Action {
     ScalingPolicy {
         group: String,
         desired: u32,
+        #[serde(default)]
+        simple: bool,
+    },
+    /// A group of the same name is resized somewhere that forwards its events to this bus.
+    ResizeElsewhere {
+        group: String,
+        desired: u32,
+        #[serde(rename = "in")]
+        place: Elsewhere,
+    },
+    ZoneOutage {
+        zone: u32,
+        #[serde(rename = "for")]
+        lasts: Period,
+    },
+    StopSsmAgent {
+        instance: String,
     },
     AddZone {
         group: String,
@@ -147,6 +167,13 @@ pub enum Action {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Elsewhere {
+    AnotherAccount,
+    AnotherRegion,
+}
+
 impl Action {
     /// An `update-launch` that changes only the image.
     pub fn new_image(group: &str, flaw: Option<Flaw>, after: Option<Period>) -> Self {
@@ -182,6 +209,8 @@ pub enum Flaw {
     NoAgent,
     Unhealthy,
     Crashes(String),
+    /// The service's tasks go from PENDING to STOPPED.
+    CannotStart(String),
 }
 
 impl FromStr for Flaw {
@@ -194,8 +223,9 @@ impl FromStr for Flaw {
             ("no-agent", "") => Ok(Self::NoAgent),
             ("unhealthy", "") => Ok(Self::Unhealthy),
             ("crashes", service) if !service.is_empty() => Ok(Self::Crashes(service.to_owned())),
+            ("cannot-start", service) if !service.is_empty() => Ok(Self::CannotStart(service.to_owned())),
             _ => Err(format!(
-                "unknown flaw `{text}`, expected no-capacity, no-agent, unhealthy or crashes:SERVICE"
+                "unknown flaw `{text}`, expected no-capacity, no-agent, unhealthy, crashes:SERVICE or cannot-start:SERVICE"
             )),
         }
     }
@@ -208,6 +238,7 @@ impl fmt::Display for Flaw {
             Self::NoAgent => f.write_str("no-agent"),
             Self::Unhealthy => f.write_str("unhealthy"),
             Self::Crashes(service) => write!(f, "crashes:{service}"),
+            Self::CannotStart(service) => write!(f, "cannot-start:{service}"),
         }
     }
 }

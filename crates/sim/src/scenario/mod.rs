@@ -19,6 +19,7 @@ macro_rules! written_as_text {
     };
 }
 
+mod aws;
 mod check;
 mod event;
 mod group;
@@ -31,7 +32,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use event::{Action, Event, Flaw};
+pub use aws::{Aws, Faults};
+pub use event::{Action, Elsewhere, Event, Flaw};
 pub use group::{
     Balancer, Group, HealthCheck, Hook, HookResult, Launch, Node, Process, StartingInstance,
     TerminationPolicy, Trait, Transition, WarmPool,
@@ -100,6 +102,19 @@ pub struct Service {
     #[serde(default, skip_serializing_if = "is_default")]
     pub awsvpc: bool,
     pub host_port: Option<u16>,
+    /// Its `host_port` is the container's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_network: bool,
+    /// What a task takes from its host, where `memory` is only its limit.
+    pub memory_reservation: Option<u32>,
+    /// The group whose instances alone may run it.
+    pub capacity_provider: Option<String>,
+    /// Its tasks are in the second target group of a blue/green pair.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub alternate_target_group: bool,
+    /// CodeDeploy deploys it, so its tasks belong to a task set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code_deploy: bool,
     #[serde(default = "period::<20>")]
     pub start: Period,
     /// Whether a replica has a container health check.
@@ -206,6 +221,9 @@ pub struct Alarm {
     /// Makes it a composite alarm, which fires while any of these does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub any_of: Vec<String>,
+    /// It watches a query of logs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -218,45 +236,6 @@ pub enum AlarmState {
     Alarm,
     #[serde(alias = "insufficient_data")]
     InsufficientData,
-}
-
-/// Each is a probability per call or delivery.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Faults {
-    pub throttle: f64,
-    pub lost_reply: f64,
-    pub crash: f64,
-    pub stale_read: f64,
-    pub lose_event: f64,
-    pub repeat_event: f64,
-    pub delay_event: f64,
-    /// When the faults end. Without it they last for the whole run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub until: Option<Period>,
-}
-
-/// How the account is set up, and behaviour of AWS that its documentation leaves open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Aws {
-    pub cloudtrail: bool,
-    pub replace_while_draining: bool,
-    pub decrement_again: bool,
-    pub protection_holds_drain: bool,
-    pub daemons_stop_early: bool,
-}
-
-impl Default for Aws {
-    fn default() -> Self {
-        Self {
-            cloudtrail: true,
-            replace_while_draining: true,
-            decrement_again: true,
-            protection_holds_drain: true,
-            daemons_stop_early: false,
-        }
-    }
 }
 
 fn first_seed() -> u64 {

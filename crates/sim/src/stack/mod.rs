@@ -81,6 +81,7 @@ pub(crate) struct Table {
 pub(crate) struct Rule {
     pub arn: String,
     pub source: Source,
+    pub is_enabled: bool,
     pub target: String,
     /// Sent in place of the event.
     pub input: Option<Value>,

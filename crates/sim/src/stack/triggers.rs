@@ -16,8 +16,11 @@ pub(super) fn rules(resource: &Resource) -> Result<Vec<Rule>, String> {
         "AWS::Serverless::Function" | "AWS::Serverless::StateMachine" => {
             for (name, event) in properties["Events"].as_object().into_iter().flatten() {
                 let properties = &event["Properties"];
-                let arn =
-                    format!("arn:aws:events:{REGION}:{ACCOUNT}:rule/{STACK_NAME}-{}{name}", resource.id);
+                let generated = format!("{STACK_NAME}-{}{name}", resource.id);
+                let arn = format!(
+                    "arn:aws:events:{REGION}:{ACCOUNT}:rule/{}",
+                    properties["RuleName"].as_str().unwrap_or(&generated)
+                );
                 let source = match event["Type"].as_str().unwrap_or_default() {
                     "EventBridgeRule" | "CloudWatchEvent" => {
                         Source::Bus(Pattern::parse(&properties["Pattern"])?)
@@ -26,18 +29,17 @@ pub(super) fn rules(resource: &Resource) -> Result<Vec<Rule>, String> {
                     "SNS" => Source::Topic(text(&properties["Topic"])),
                     other => return Err(format!("an event of type {other} is not modelled")),
                 };
-                if is_enabled(properties) {
-                    rules.push(rule(&arn, source, own_arn.clone(), properties)?);
-                }
+                rules.push(rule(&arn, source, own_arn.clone(), properties)?);
             }
         }
-        "AWS::Events::Rule" if is_enabled(properties) => {
+        "AWS::Events::Rule" => {
             let source = match properties.get("EventPattern") {
                 Some(pattern) => Source::Bus(Pattern::parse(pattern)?),
                 None => schedule(&properties["ScheduleExpression"])?,
             };
             for target in items(&properties["Targets"]) {
-                rules.push(rule(own_arn, source.clone(), text(&target["Arn"]), target)?);
+                let rule = rule(own_arn, source.clone(), text(&target["Arn"]), target)?;
+                rules.push(Rule { is_enabled: is_enabled(properties), ..rule });
             }
         }
         "AWS::SNS::Subscription" if properties["Protocol"] == "lambda" => {
@@ -60,7 +62,7 @@ fn rule(arn: &str, source: Source, target: String, properties: &Value) -> Result
     }
     let input = properties["Input"].as_str().map(serde_json::from_str).transpose();
     let input = input.map_err(|error| format!("Input is not JSON: {error}"))?;
-    Ok(Rule { arn: arn.to_owned(), source, target, input })
+    Ok(Rule { arn: arn.to_owned(), source, is_enabled: is_enabled(properties), target, input })
 }
 
 fn schedule(expression: &Value) -> Result<Source, String> {

@@ -50,7 +50,7 @@ fn a_hook_sends_a_test_message_and_then_each_action_both_ways() {
             Notice::Bus { detail_type, detail, .. } if detail_type.ends_with("Lifecycle Action") => {
                 details.push(detail)
             }
-            Notice::Bus { .. } => {}
+            Notice::Bus { .. } | Notice::Forwarded { .. } => {}
         }
     }
     assert_eq!(messages[0]["Event"], "autoscaling:TEST_NOTIFICATION");

@@ -95,7 +95,7 @@ impl Script {
         let services: Vec<&str> =
             self.scenario.services.iter().map(|service| service.name.as_str()).collect();
         match flaw {
-            Flaw::NoAgent | Flaw::Crashes(_) if group.cluster.is_none() => {
+            Flaw::NoAgent | Flaw::Crashes(_) | Flaw::CannotStart(_) if group.cluster.is_none() => {
                 bail!("--flaw {flaw} needs ECS, and {} is in no cluster. Try --flaw unhealthy", group.name)
             }
             Flaw::Unhealthy
@@ -107,7 +107,7 @@ impl Script {
                     group.name
                 )
             }
-            Flaw::Crashes(name) if !services.contains(&name.as_str()) => {
+            Flaw::Crashes(name) | Flaw::CannotStart(name) if !services.contains(&name.as_str()) => {
                 let nearest = services.iter().min_by_key(|known| strsim::levenshtein(known, name));
                 let hint = nearest.map(|nearest| format!(". Did you mean {nearest}?")).unwrap_or_default();
                 bail!("no service named {name} runs on the cluster's instances{hint}")

@@ -79,7 +79,12 @@ impl Script {
                 Some(alarm) if alarm.exists => AlarmState::Alarm,
                 Some(_) => continue,
             };
-            self.scenario.alarms.push(Alarm { name: name.to_string(), state, any_of: Vec::new() });
+            self.scenario.alarms.push(Alarm {
+                name: name.to_string(),
+                state,
+                any_of: Vec::new(),
+                log: false,
+            });
         }
         self.assume_of(&Vec::from_iter(names), |names| format!("Alarms ({names}) stay as they are now."));
     }

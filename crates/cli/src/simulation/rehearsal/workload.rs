@@ -108,7 +108,7 @@ impl Script {
             format!("Tasks of {names} take {USUAL_DEREGISTRATION} to deregister: their delay cannot be read.")
         });
         self.assume_of(&approximated.constrained, |names| {
-            format!("Tasks of {names} may run on any instance: memberOf constraints are not simulated.")
+            format!("Tasks of {names} may run on any instance: memberOf constraints and capacity providers are left out.")
         });
         self.assume_of(short, |names| {
             format!("Services below their desired count ({names}) keep the tasks they have.")
@@ -171,7 +171,7 @@ fn service(
     let (cordons, others): (Vec<_>, Vec<_>) =
         live.described.member_of.iter().chain(&kind.member_of).partition(is_cordon);
     let note = |holds: bool, names: &mut Vec<String>| names.extend(holds.then(|| name.to_owned()));
-    note(!others.is_empty(), &mut approximated.constrained);
+    note(!others.is_empty() || !facts.capacity_providers.is_empty(), &mut approximated.constrained);
     note(pending.is_none(), &mut approximated.untimed);
     note(live.deregistration.is_err(), &mut approximated.unread_delays);
     let pending = pending.unwrap_or(USUAL_PENDING);
@@ -191,7 +191,11 @@ fn service(
         stop: stop(kind),
         min_healthy: facts.min_healthy_percent.min(100),
         max_percent: facts.max_percent.clamp(100, 10_000),
-        placement: if facts.binpacks { Placement::Binpack } else { Placement::Spread },
+        placement: match facts.placement {
+            changeover_core::Placement::Zones => Placement::Zone,
+            changeover_core::Placement::Instances => Placement::Spread,
+            changeover_core::Placement::Binpack => Placement::Binpack,
+        },
         distinct_instance: live.described.distinct_instance,
         avoids_cordon: !cordons.is_empty(),
         ..scenario::Service::new(name, &cluster.name)

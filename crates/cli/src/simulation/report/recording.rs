@@ -182,7 +182,7 @@ impl GroupRecord {
         match action {
             Action::Resize { group, desired: Some(desired), .. }
             | Action::ScheduledAction { group, desired: Some(desired), .. }
-            | Action::ScalingPolicy { group, desired }
+            | Action::ScalingPolicy { group, desired, .. }
                 if *group == spec.name =>
             {
                 spec.desired = *desired;

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::{Paging, Reply, at_most, listing, selects};
 use crate::api::{ApiError, Input};
 use crate::fleet::group::Group;
-use crate::fleet::instance::{BootStep, Instance, Registration};
+use crate::fleet::instance::{BootStep, Power, Registration};
 use crate::fleet::scheduler::Service;
 use crate::fleet::task::Status;
 use crate::fleet::{Fleet, GroupId, InstanceId, Kind, without_nulls};
 use crate::scenario::Balancer;
-use crate::time::SECOND;
+use crate::time::{Moment, SECOND};
 
 /// How long an instance that is put back takes to pass its first health checks.
 const TIME_TO_CHECK: u64 = 10 * SECOND;
@@ -30,14 +30,15 @@ fn no_target_group(arn: &str) -> ApiError {
 }
 
 impl Fleet {
-    fn health(&self, instance: &Instance) -> Health {
-        match instance.registration {
-            Registration::Out { drained_at } if drained_at > self.now => Health::Draining,
+    fn health(&self, id: InstanceId, seen: Moment) -> Health {
+        let Some(shown) = self.listing(id, seen) else { return Health::NotRegistered };
+        match shown.registration {
+            Registration::Out { drained_at } if drained_at > seen => Health::Draining,
             Registration::Out { .. } => Health::NotRegistered,
-            Registration::In { .. } if !instance.is_powered() => Health::Stopped,
-            Registration::In { checked_at } if checked_at > self.now => Health::Initial,
-            Registration::In { .. } if instance.answers() => Health::Healthy,
-            Registration::In { .. } if instance.progress == BootStep::Booted => Health::Unhealthy,
+            Registration::In { .. } if !shown.is_powered => Health::Stopped,
+            Registration::In { checked_at } if checked_at > seen => Health::Initial,
+            Registration::In { .. } if shown.answers => Health::Healthy,
+            Registration::In { .. } if shown.progress == BootStep::Booted => Health::Unhealthy,
             Registration::In { .. } => Health::Initial,
         }
     }
@@ -80,21 +81,26 @@ impl Fleet {
         targets.iter().map(read).collect()
     }
 
-    fn named_or_registered(&self, group: GroupId, named: Vec<InstanceId>) -> Vec<InstanceId> {
+    fn named_or_registered(&self, group: GroupId, named: Vec<InstanceId>, seen: Moment) -> Vec<InstanceId> {
         if !named.is_empty() {
             return named;
         }
-        self.members_where(group, |instance| {
-            !instance.is_destroyed() && self.health(instance) != Health::NotRegistered
-        })
+        let exists = |id: &InstanceId| {
+            self.instances[*id]
+                .machine
+                .at(seen)
+                .is_some_and(|it| !matches!(it.power, Power::ShuttingDown | Power::Terminated))
+        };
+        let members = self.listed_members(group, seen).into_iter().map(|(id, _)| id);
+        members.filter(|id| exists(id) && self.health(*id, seen) != Health::NotRegistered).collect()
     }
 
-    pub(super) fn describe_instance_health(&self, input: &Input) -> Reply {
+    pub(super) fn describe_instance_health(&self, input: &Input, seen: Moment) -> Reply {
         let group = self.classic_balancer(input)?;
         let named = self.targets(group, &input.children("Instances"), "InstanceId", "InvalidInstance")?;
-        let states = self.named_or_registered(group, named).into_iter().map(|id| {
+        let states = self.named_or_registered(group, named, seen).into_iter().map(|id| {
             let instance = &self.instances[id];
-            let (state, reason, description) = match self.health(instance) {
+            let (state, reason, description) = match self.health(id, seen) {
                 Health::Healthy => ("InService", "N/A", "N/A"),
                 Health::Draining => ("InService", "N/A", "Instance deregistration currently in progress."),
                 Health::Initial => ("OutOfService", "ELB", "Instance registration is still in progress."),
@@ -111,7 +117,7 @@ impl Fleet {
         let attached = self.groups.iter().filter(|it| it.spec.balancer == Some(Balancer::TargetGroup));
         let all: Vec<String> = attached
             .map(Group::target_group_arn)
-            .chain(self.services.iter().filter_map(Service::target_group_arn))
+            .chain(self.services.iter().flat_map(Service::target_group_arns))
             .collect();
         let wanted = at_most(input, "TargetGroupArns", 20)?;
         if let Some(arn) = wanted.iter().find(|arn| !all.iter().any(|it| it == *arn)) {
@@ -125,19 +131,17 @@ impl Fleet {
         Ok(listing("TargetGroups", page.into_iter().map(describe), "NextMarker", marker))
     }
 
-    pub(super) fn describe_target_health(&self, input: &Input) -> Reply {
-        let arn = input.str("TargetGroupArn");
-        if let Some(service) =
-            self.services.iter().find(|it| it.target_group_arn().is_some_and(|own| Some(&*own) == arn))
-        {
-            return Ok(self.task_health(service));
+    pub(super) fn describe_target_health(&self, input: &Input, seen: Moment) -> Reply {
+        let arn = input.required_str("TargetGroupArn")?;
+        if let Some(service) = self.service_behind(arn) {
+            return Ok(self.task_health(service, arn, seen));
         }
         let group = self.target_group(input)?;
         let port = self.groups[group].spec.port.unwrap_or(80);
         let named = self.targets(group, &input.children("Targets"), "Id", "InvalidTarget")?;
-        let targets = self.named_or_registered(group, named).into_iter().map(|id| {
+        let targets = self.named_or_registered(group, named, seen).into_iter().map(|id| {
             let instance = &self.instances[id];
-            let (state, reason) = match self.health(instance) {
+            let (state, reason) = match self.health(id, seen) {
                 Health::Healthy => ("healthy", None),
                 Health::Initial => ("initial", Some("Elb.InitialHealthChecking")),
                 Health::Unhealthy => ("unhealthy", Some("Target.FailedHealthChecks")),
@@ -151,15 +155,25 @@ impl Fleet {
         Ok([("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect())
     }
 
-    /// A service's target group holds each running task, as its instance and its port.
-    fn task_health(&self, service: &Service) -> Value {
-        let tasks = service.wanted.iter().map(|id| &self.tasks[*id]);
-        let targets = tasks.filter(|task| task.state.now().status == Status::Running).map(|task| {
+    /// A service's target group holds each running task, by its address or else by its instance.
+    fn task_health(&self, service: &Service, arn: &str, seen: Moment) -> Value {
+        let ids = service.wanted.iter().filter(|_| service.target_group_arn().as_deref() == Some(arn));
+        let targets = ids.filter_map(|id| {
+            let task = &self.tasks[*id];
+            let state = task.state.at(seen).filter(|state| state.status == Status::Running)?;
             let instance = &self.instances[self.hosts[task.host].instance];
-            let state = if task.state.now().healthy { "healthy" } else { "initial" };
-            json!({ "Target": { "Id": instance.id, "Port": task.host_port() }, "TargetHealth": { "State": state } })
+            let target = match service.spec.awsvpc {
+                true => json!({ "Id": task.address(), "Port": 8080 }),
+                false => json!({ "Id": instance.id, "Port": task.host_port(&service.spec) }),
+            };
+            let state = if state.healthy { "healthy" } else { "initial" };
+            Some(json!({ "Target": target, "TargetHealth": { "State": state } }))
         });
         [("TargetHealthDescriptions", targets.collect::<Value>())].into_iter().collect()
+    }
+
+    fn service_behind(&self, arn: &str) -> Option<&Service> {
+        self.services.iter().find(|service| service.target_group_arns().iter().any(|own| own == arn))
     }
 
     pub(super) fn describe_classic_attributes(&self, input: &Input) -> Reply {
@@ -170,7 +184,7 @@ impl Fleet {
 
     pub(super) fn describe_target_group_attributes(&self, input: &Input) -> Reply {
         let arn = input.required_str("TargetGroupArn")?;
-        let delay = match self.services.iter().find(|it| it.target_group_arn().as_deref() == Some(arn)) {
+        let delay = match self.service_behind(arn) {
             Some(service) => service.spec.deregistration,
             None => self.groups[self.target_group(input)?].spec.deregistration,
         };
@@ -182,7 +196,7 @@ impl Fleet {
         let group = self.classic_balancer(input)?;
         let named = self.targets(group, &input.children("Instances"), "InstanceId", "InvalidInstance")?;
         self.set_registration(input, named, register)?;
-        let registered = self.named_or_registered(group, Vec::new());
+        let registered = self.named_or_registered(group, Vec::new(), self.now);
         let instances = registered.into_iter().map(|id| json!({ "InstanceId": self.instances[id].id }));
         Ok(json!({ "Instances": instances.collect::<Value>() }))
     }

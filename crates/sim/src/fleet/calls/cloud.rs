@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Paging, Reply, at_most, last_part, selects};
 use crate::api::{ApiError, Input, REGION};
-use crate::fleet::alarms::alarm_arn;
+use crate::fleet::alarms::{Alarm, alarm_arn};
 use crate::fleet::group::{Group, Life};
 use crate::fleet::replacement::Replacer;
 use crate::fleet::setup::stack_arn;
@@ -12,31 +12,43 @@ use crate::fleet::{Fleet, arn};
 
 const TRAIL: &str = "management-events";
 
+fn kind(alarm: &Alarm) -> &'static str {
+    match alarm.any_of.is_empty() {
+        _ if alarm.is_log => "LogAlarm",
+        true => "MetricAlarm",
+        false => "CompositeAlarm",
+    }
+}
+
 fn logical_id(group: &Group) -> &str {
     group.tags.get("aws:cloudformation:logical-id").map_or("", |tag| &tag.value)
 }
 
 impl Fleet {
-    /// Composite alarms are left out unless the call asks for them, and an unknown name is just absent.
+    /// Composite and log alarms are left out unless the call asks for them, and an unknown name is just absent.
     pub(super) fn describe_alarms(&self, input: &Input) -> Reply {
         let (names, state) = (at_most(input, "AlarmNames", 100)?, input.str("StateValue"));
         let types =
             Some(input.list("AlarmTypes")).filter(|types| !types.is_empty()).unwrap_or(vec!["MetricAlarm"]);
         let chosen = self.alarms.iter().filter(|(name, alarm)| {
             selects(&names, name)
-                && types.contains(if alarm.any_of.is_empty() { &"MetricAlarm" } else { &"CompositeAlarm" })
+                && types.contains(&kind(alarm))
                 && state.is_none_or(|state| json!(alarm.state) == state)
         });
         let (page, token) = Paging::records(50, 100).page(input, chosen.enumerate())?;
-        let (mut metric, mut composite) = (Vec::new(), Vec::new());
+        let (mut metric, mut composite, mut log) = (Vec::new(), Vec::new(), Vec::new());
         for (name, alarm) in page {
             let mut description = json!({
                 "AlarmName": name,
                 "AlarmArn": alarm_arn(name),
                 "StateValue": alarm.state,
+                "ActionsEnabled": true,
+                "AlarmActions": alarm.action.as_slice(),
                 "StateReason": format!("The scenario set this state at {}.", alarm.since),
             });
-            if alarm.any_of.is_empty() {
+            if alarm.is_log {
+                log.push(description);
+            } else if alarm.any_of.is_empty() {
                 metric.push(description);
             } else {
                 let parts: Vec<_> =
@@ -45,7 +57,9 @@ impl Fleet {
                 composite.push(description);
             }
         }
-        Ok(json!({ "MetricAlarms": metric, "CompositeAlarms": composite, "NextToken": token }))
+        Ok(
+            json!({ "MetricAlarms": metric, "CompositeAlarms": composite, "LogAlarms": log, "NextToken": token }),
+        )
     }
 
     fn stack(&self, input: &Input) -> Result<Vec<&Group>, ApiError> {

@@ -62,6 +62,25 @@ impl Fleet {
         Ok(listing("clusterArns", page.into_iter().map(|cluster| json!(cluster.arn)), "nextToken", token))
     }
 
+    /// A capacity provider has the name of its group.
+    pub(super) fn describe_providers(&self, input: &Input) -> Reply {
+        let items = one_to(input, "capacityProviders", 100)?.into_iter().map(|name| {
+            let name = last_part(name);
+            let arn = crate::fleet::arn("ecs", format_args!("capacity-provider/{name}"));
+            let group = self.groups.iter().find(|it| it.spec.capacity_provider && it.spec.name == name);
+            let provider = group.map(|group| {
+                json!({
+                    "capacityProviderArn": arn,
+                    "name": name,
+                    "status": "ACTIVE",
+                    "autoScalingGroupProvider": { "autoScalingGroupArn": group.arn },
+                })
+            });
+            (arn, provider.ok_or(MISSING))
+        });
+        Ok(batch("capacityProviders", items))
+    }
+
     pub(super) fn list_hosts(&self, input: &Input, seen: Moment) -> Reply {
         let cluster = &self.clusters[self.cluster_of(input)?];
         let lacking =

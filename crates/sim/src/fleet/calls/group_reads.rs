@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::{Paging, Reply, at_most, listing, selects};
 use crate::api::{ApiError, Input};
 use crate::fleet::group::{Activity, Group, Life};
-use crate::fleet::instance::Instance;
+use crate::fleet::listing::{GroupListing, Listing};
 use crate::fleet::setup::long_ago;
 use crate::fleet::stage::Stage;
-use crate::fleet::{Fleet, GroupId, arn, without_nulls, zone_name};
+use crate::fleet::{Fleet, GroupId, InstanceId, arn, without_nulls, zone_name};
 use crate::scenario::Balancer;
-use crate::time::SECOND;
+use crate::time::{Moment, SECOND};
 
 pub(super) const DEFAULT_COOLDOWN: u32 = 300;
 
@@ -25,18 +25,24 @@ impl Fleet {
         })
     }
 
-    pub(super) fn describe_groups(&self, input: &Input) -> Reply {
+    pub(super) fn describe_groups(&self, input: &Input, seen: Moment) -> Reply {
         let names = at_most(input, "AutoScalingGroupNames", 100)?;
         let with_instances = input.bool("IncludeInstances")?.unwrap_or(true);
-        let mut chosen: Vec<_> = self.groups.iter().enumerate().collect();
-        chosen.retain(|(_, group)| group.life != Life::Deleted && selects(&names, &group.spec.name));
+        let live = self
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.life != Life::Deleted && selects(&names, &it.spec.name));
+        let mut chosen: Vec<_> = live
+            .filter_map(|(index, it)| Some((index, (GroupId(index), it.listing.at(seen)?.as_ref()?))))
+            .collect();
         for filter in input.children("Filters") {
             let (name, values) = (filter.required_str("Name")?, filter.list("Values"));
             if !(matches!(name, "tag-key" | "tag-value") || name.starts_with("tag:")) {
                 return Err(input.invalid(format!("Filter type {name} is not correct.")));
             }
-            chosen.retain(|(_, group)| {
-                group.tags.iter().any(|(key, tag)| match name {
+            chosen.retain(|(_, (_, shown))| {
+                shown.tags.iter().any(|(key, tag)| match name {
                     "tag-key" => selects(&values, key),
                     "tag-value" => selects(&values, &tag.value),
                     _ => name.strip_prefix("tag:") == Some(key) && selects(&values, &tag.value),
@@ -44,31 +50,34 @@ impl Fleet {
             });
         }
         let (page, token) = Paging::records(50, 100).page(input, chosen)?;
-        let groups = page.into_iter().map(|group| self.describe_group(group, with_instances));
+        let groups = page
+            .into_iter()
+            .map(|(id, shown)| self.describe_group(id, shown, with_instances.then_some(seen)));
         Ok(listing("AutoScalingGroups", groups, "NextToken", token))
     }
 
-    fn describe_group(&self, group: &Group, with_instances: bool) -> Value {
-        let spec = &group.spec;
-        let suspended = group
+    /// `members_at` is None to leave the instances out.
+    fn describe_group(&self, id: GroupId, shown: &GroupListing, members_at: Option<Moment>) -> Value {
+        let (group, spec) = (&self.groups[id], &self.groups[id].spec);
+        let suspended = shown
             .suspended
             .iter()
             .map(|process| json!({ "ProcessName": process, "SuspensionReason": "User suspended" }));
-        let tags = group.tags.iter().map(|(key, tag)| {
+        let tags = shown.tags.iter().map(|(key, tag)| {
             json!({
                 "ResourceId": spec.name, "ResourceType": "auto-scaling-group",
                 "Key": key, "Value": tag.value, "PropagateAtLaunch": tag.propagates,
             })
         });
         let attached = |kind, name: String| Vec::from_iter((spec.balancer == Some(kind)).then_some(name));
-        let (source_key, source) = self.sources.member(&group.source);
+        let (source_key, source) = self.sources.member(&shown.source);
         let mut description = without_nulls(json!({
             "AutoScalingGroupName": spec.name,
             "AutoScalingGroupARN": group.arn,
             source_key: source,
-            "MinSize": group.sizes.min,
-            "MaxSize": group.sizes.max,
-            "DesiredCapacity": group.sizes.desired,
+            "MinSize": shown.sizes.min,
+            "MaxSize": shown.sizes.max,
+            "DesiredCapacity": shown.sizes.desired,
             "DefaultCooldown": DEFAULT_COOLDOWN,
             "AvailabilityZones": (0..group.zones().len()).map(zone_name).collect::<Value>(),
             "VPCZoneIdentifier": (0..group.zones().len()).map(subnet).collect::<Vec<_>>().join(","),
@@ -85,23 +94,22 @@ impl Fleet {
             "WarmPoolConfiguration": pool_configuration(group),
             "WarmPoolSize": spec.warm_pool.map(|_| group.counts.warm),
         }));
-        if with_instances {
-            let members =
-                group.members.iter().map(|id| &self.instances[*id]).filter(|it| !it.stage.is_warmed());
-            description["Instances"] = members.map(|instance| self.describe_member(instance)).collect();
+        if let Some(seen) = members_at {
+            let members = self.listed_members(id, seen).into_iter().filter(|(_, it)| !it.stage.is_warmed());
+            description["Instances"] = members.map(|member| self.describe_member(member)).collect();
         }
         description
     }
 
-    fn describe_member(&self, instance: &Instance) -> Value {
-        let origin = &instance.origin;
+    fn describe_member(&self, (id, shown): (InstanceId, Listing)) -> Value {
+        let (instance, origin) = (&self.instances[id], &self.instances[id].origin);
         let mut description = json!({
             "InstanceId": instance.id,
             "InstanceType": instance.machine.now().instance_type,
             "AvailabilityZone": zone_name(instance.zone),
-            "LifecycleState": instance.stage.name(),
-            "HealthStatus": if instance.healthy { "Healthy" } else { "Unhealthy" },
-            "ProtectedFromScaleIn": instance.protected,
+            "LifecycleState": shown.stage.name(),
+            "HealthStatus": if shown.healthy { "Healthy" } else { "Unhealthy" },
+            "ProtectedFromScaleIn": shown.protected,
         });
         if let Some(name) =
             origin.configuration.as_ref().filter(|name| self.sources.configurations.contains_key(*name))
@@ -117,7 +125,7 @@ impl Fleet {
         description
     }
 
-    pub(super) fn describe_members(&self, input: &Input) -> Reply {
+    pub(super) fn describe_members(&self, input: &Input, seen: Moment) -> Reply {
         let names = at_most(input, "InstanceIds", 50)?;
         let mut ids: Vec<_> = match names.as_slice() {
             [] => self.groups.iter().flat_map(|group| &group.members).collect(),
@@ -125,17 +133,14 @@ impl Fleet {
         };
         ids.sort_unstable();
         ids.dedup();
-        let members = ids
-            .into_iter()
-            .map(|id| (id.0, &self.instances[*id]))
-            .filter(|(_, it)| it.stage != Stage::Outside);
+        let members = ids.into_iter().filter_map(|id| Some((id.0, (*id, self.listing(*id, seen)?))));
         let (page, token) = Paging::records(50, 50).page(input, members)?;
-        let described = page.into_iter().map(|instance| {
-            let mut description = self.describe_member(instance);
+        let described = page.into_iter().map(|(id, shown)| {
+            let (mut description, instance) = (self.describe_member((id, shown)), &self.instances[id]);
             description["AutoScalingGroupName"] =
                 json!(instance.group.map(|group| &self.groups[group].spec.name));
             // Only this call writes the status in capitals.
-            description["HealthStatus"] = json!(if instance.healthy { "HEALTHY" } else { "UNHEALTHY" });
+            description["HealthStatus"] = json!(if shown.healthy { "HEALTHY" } else { "UNHEALTHY" });
             description
         });
         Ok(listing("AutoScalingInstances", described, "NextToken", token))
@@ -199,29 +204,13 @@ impl Fleet {
         Ok(listing("InstanceRefreshes", described, "NextToken", token))
     }
 
-    /// A capacity provider scales its group through a policy too.
-    pub(super) fn describe_policies(&self, input: &Input) -> Reply {
-        let named = input.str("AutoScalingGroupName").map(|_| self.required_group(input)).transpose()?;
-        let chosen = self.groups.iter().enumerate().filter(|(index, group)| {
-            let has_policy = group.spec.capacity_provider || group.policy_wants.is_some();
-            has_policy && group.life != Life::Deleted && named.is_none_or(|id| id.0 == *index)
-        });
-        let (page, token) = Paging::records(50, 100).page(input, chosen)?;
-        let described = page.into_iter().map(|group| {
-            json!({
-                "AutoScalingGroupName": group.spec.name,
-                "PolicyName": "scaling",
-                "PolicyType": "TargetTrackingScaling",
-                "Enabled": true,
-            })
-        });
-        Ok(listing("ScalingPolicies", described, "NextToken", token))
-    }
-
-    pub(super) fn describe_warm_pool(&self, input: &Input) -> Reply {
+    pub(super) fn describe_warm_pool(&self, input: &Input, seen: Moment) -> Reply {
         let id = self.required_group(input)?;
-        let warmed =
-            self.members(id).filter(|(_, it)| it.stage.is_warmed()).map(|(member, it)| (member.0, it));
+        let warmed = self
+            .listed_members(id, seen)
+            .into_iter()
+            .filter(|(_, it)| it.stage.is_warmed())
+            .map(|it| (it.0.0, it));
         let (page, token) = Paging::records(50, 50).page(input, warmed)?;
         let mut reply =
             listing("Instances", page.into_iter().map(|it| self.describe_member(it)), "NextToken", token);

@@ -11,7 +11,7 @@ use crate::fleet::group::{Sizes, Tag};
 use crate::fleet::launch::{Override, Reference, Source};
 use crate::fleet::scaling::Cause;
 use crate::fleet::stage::Stage;
-use crate::fleet::{Fleet, GroupId, InstanceId, Kind};
+use crate::fleet::{Due, Fleet, GroupId, InstanceId, Kind};
 use crate::scenario::{MAX_INSTANCES, Process};
 use crate::time::SECOND;
 
@@ -212,6 +212,16 @@ impl Fleet {
         names.iter().map(member).collect()
     }
 
+    fn refuse_if_busy(&self, members: &BTreeSet<InstanceId>) -> Result<(), ApiError> {
+        let is_busy = |id: &InstanceId| {
+            matches!(self.instances[*id].stage, Stage::PendingWait | Stage::EnteringStandby)
+        };
+        match self.aws.busy_refuses_termination && members.iter().any(is_busy) {
+            true => Err(ApiError::new("ScalingActivityInProgress", "A scaling activity is in progress.")),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn terminate_members(&mut self, input: &Input) -> Reply {
         let decrement = input.required_bool("ShouldDecrementDesiredCapacity")?;
         let single = input.str("InstanceId");
@@ -221,6 +231,7 @@ impl Fleet {
         };
         let members = self.named_members(group, &names)?;
         input.finish()?;
+        self.refuse_if_busy(&members)?;
         if decrement {
             let instances = members.iter().map(|id| &self.instances[*id]);
             let counted =
@@ -257,6 +268,7 @@ impl Fleet {
             };
         }
         self.last_change = self.now;
+        self.list_group(id);
         if !suspend {
             self.members_where(id, |_| true).into_iter().for_each(|member| self.check_health(member));
             self.wake_group(id);
@@ -320,14 +332,16 @@ impl Fleet {
         self.resize(group, sizes);
         for member in members {
             self.note_instance(member, Kind::EnteredStandby);
-            self.set_stage(member, Stage::Standby);
-            self.deregister(member);
+            self.set_stage(member, Stage::EnteringStandby);
+            let wait = self.deregister(member);
+            self.after(wait, Due::Standby(member));
         }
         Ok(json!({ "Activities": [] }))
     }
 
     pub(super) fn exit_standby(&mut self, input: &Input) -> Reply {
-        let (group, members) = self.members_in(input, 20, &[Stage::Standby])?;
+        let (group, members) = self.members_in(input, 20, &[Stage::Standby, Stage::EnteringStandby])?;
+        self.refuse_if_busy(&members)?;
         let sizes = self.groups[group].sizes;
         let sizes = sizes.updated(None, Some(sizes.desired + self.units(&members)), None)?;
         input.finish()?;
@@ -369,6 +383,7 @@ impl Fleet {
             } else {
                 tags.remove(&key)
             };
+            self.list_group(group);
         }
         Ok(json!({}))
     }

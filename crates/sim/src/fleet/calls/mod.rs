@@ -7,64 +7,25 @@ mod group_reads;
 mod group_writes;
 mod hooks;
 mod instances;
+mod policies;
+mod refusals;
 mod resources;
 mod services;
 mod ssm;
 mod tasks;
 mod templates;
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
-use super::{Fleet, without_nulls};
+pub(super) use self::refusals::Refusals;
+use super::{Fleet, TRAIL_EVENT, without_nulls};
 use crate::api::{ACCOUNT, ApiError, Input, REGION, Service};
-use crate::time::{Moment, SECOND};
+use crate::time::Moment;
 
 type Reply = Result<Value, ApiError>;
 
 /// The reason that ECS gives for an unknown item of a batch.
 const MISSING: &str = "MISSING";
-
-/// Calls that are refused whatever they ask: by the ECS rate limits, or because the scenario says so.
-#[derive(Default)]
-pub(super) struct Refusals {
-    /// For each token bucket, when it will be full again.
-    buckets: BTreeMap<&'static str, Moment>,
-    failing: BTreeMap<String, (ApiError, Moment)>,
-}
-
-impl Refusals {
-    pub fn fail(&mut self, operation: &str, code: &str, message: Option<&str>, until: Moment) {
-        let is_server =
-            ["ServerException", "InternalFailure", "InternalError", "ResourceContention"].contains(&code);
-        let error = ApiError::new(code, message.unwrap_or("The scenario makes this call fail."));
-        let error = ApiError { status: if is_server { 500 } else { 400 }, ..error };
-        self.failing.insert(operation.to_owned(), (error, until));
-    }
-
-    fn failure(&self, operation: &str, now: Moment) -> Option<&ApiError> {
-        self.failing.get(operation).filter(|(_, until)| now < *until).map(|(error, _)| error)
-    }
-
-    fn take_token(&mut self, operation: &str, now: Moment) -> Result<(), ApiError> {
-        let (bucket, burst, per_second) = match operation {
-            "ListClusters" => ("clusters", 50, 20),
-            "DescribeTaskDefinition" => ("definitions", 50, 20),
-            "ListServices" | "DescribeServices" => ("services", 100, 20),
-            "UpdateContainerInstancesState" | "StopTask" | "PutAttributes" | "DeleteAttributes" => {
-                ("writes", 100, 40)
-            }
-            _ => ("resources", 100, 20),
-        };
-        let (full_at, refill) = (self.buckets.entry(bucket).or_default(), SECOND / per_second);
-        if full_at.since(now) + refill > burst * refill {
-            return Err(ApiError::new("ThrottlingException", "Rate exceeded"));
-        }
-        *full_at = now.max(*full_at) + refill;
-        Ok(())
-    }
-}
 
 impl Fleet {
     pub(crate) fn refill_rate_limits(&mut self) {
@@ -77,9 +38,7 @@ impl Fleet {
         {
             return Err(error.clone());
         }
-        if service == Service::Ecs {
-            self.refusals.take_token(operation, self.now)?;
-        }
+        self.refusals.take_token(service, operation, &self.aws, self.now)?;
         let reply = self.dispatch(service, operation, input, Moment(self.now.0.saturating_sub(staleness_ms)));
         self.advance(self.now);
         reply
@@ -95,12 +54,12 @@ impl Fleet {
         use Service::{AutoScaling, CloudFormation, CloudTrail, CloudWatch, Ec2, Ecs, Elb, ElbV2, Ssm};
         let input = &Input::new(service, value);
         let reply = match (service, operation) {
-            (AutoScaling, "DescribeAutoScalingGroups") => self.describe_groups(input),
-            (AutoScaling, "DescribeAutoScalingInstances") => self.describe_members(input),
+            (AutoScaling, "DescribeAutoScalingGroups") => self.describe_groups(input, seen),
+            (AutoScaling, "DescribeAutoScalingInstances") => self.describe_members(input, seen),
             (AutoScaling, "DescribeScalingActivities") => self.describe_activities(input),
             (AutoScaling, "DescribeInstanceRefreshes") => self.describe_refreshes(input),
             (AutoScaling, "DescribePolicies") => self.describe_policies(input),
-            (AutoScaling, "DescribeWarmPool") => self.describe_warm_pool(input),
+            (AutoScaling, "DescribeWarmPool") => self.describe_warm_pool(input, seen),
             (AutoScaling, "DescribeLaunchConfigurations") => self.describe_configurations(input),
             (AutoScaling, "DescribeLifecycleHooks") => self.describe_hooks(input),
             (AutoScaling, "PutLifecycleHook") => self.put_hook(input),
@@ -108,6 +67,7 @@ impl Fleet {
             (AutoScaling, "CompleteLifecycleAction") => self.complete_action(input),
             (AutoScaling, "RecordLifecycleActionHeartbeat") => self.record_heartbeat(input),
             (AutoScaling, "UpdateAutoScalingGroup") => self.update_group(input),
+            (AutoScaling, "ExecutePolicy") => self.execute_policy(input),
             (AutoScaling, "SetDesiredCapacity") => self.set_desired_capacity(input),
             (AutoScaling, "TerminateInstanceInAutoScalingGroup") => self.terminate_members(input),
             (AutoScaling, "DisableMetricsCollection") => self.disable_metrics(input),
@@ -120,6 +80,7 @@ impl Fleet {
             (AutoScaling, "CreateOrUpdateTags") => self.tag_groups(input, true),
             (AutoScaling, "DeleteTags") => self.tag_groups(input, false),
             (Ecs, "ListClusters") => self.list_clusters(input),
+            (Ecs, "DescribeCapacityProviders") => self.describe_providers(input),
             (Ecs, "ListContainerInstances") => self.list_hosts(input, seen),
             (Ecs, "DescribeContainerInstances") => self.describe_hosts(input, seen),
             (Ecs, "UpdateContainerInstancesState") => self.update_hosts(input),
@@ -130,7 +91,7 @@ impl Fleet {
             (Ecs, "StopTask") => self.request_stop(input),
             (Ecs, "GetTaskProtection") => self.get_task_protection(input),
             (Ecs, "ListServices") => self.list_services(input),
-            (Ecs, "DescribeServices") => self.describe_services(input),
+            (Ecs, "DescribeServices") => self.describe_services(input, seen),
             (Ecs, "DescribeTaskDefinition") => self.describe_definition(input),
             (Ec2, "DescribeInstances") => self.describe_instances(input, seen),
             (Ec2, "DescribeInstanceAttribute") => self.describe_attribute(input, seen),
@@ -145,13 +106,13 @@ impl Fleet {
             (Ec2, "DescribeLaunchTemplates") => self.describe_templates(input),
             (Ec2, "DescribeLaunchTemplateVersions") => self.describe_versions(input),
             (Ec2, "CreateLaunchTemplateVersion") => self.create_version(input),
-            (Elb, "DescribeInstanceHealth") => self.describe_instance_health(input),
+            (Elb, "DescribeInstanceHealth") => self.describe_instance_health(input, seen),
             (Elb, "RegisterInstancesWithLoadBalancer") => self.register_instances(input, true),
             (Elb, "DeregisterInstancesFromLoadBalancer") => self.register_instances(input, false),
             (Elb, "DescribeLoadBalancerAttributes") => self.describe_classic_attributes(input),
             (ElbV2, "DescribeTargetGroupAttributes") => self.describe_target_group_attributes(input),
             (ElbV2, "DescribeTargetGroups") => self.describe_target_groups(input),
-            (ElbV2, "DescribeTargetHealth") => self.describe_target_health(input),
+            (ElbV2, "DescribeTargetHealth") => self.describe_target_health(input, seen),
             (ElbV2, "RegisterTargets") => self.register_targets(input, true),
             (ElbV2, "DeregisterTargets") => self.register_targets(input, false),
             (Ssm, "SendCommand") => self.send_command(input),
@@ -172,10 +133,20 @@ impl Fleet {
     }
 
     pub(super) fn log_call(&mut self, service: &str, operation: &str, request: Value, response: Value) {
-        if !self.aws.cloudtrail {
-            return;
+        if self.aws.cloudtrail {
+            let detail = self.logged_call(service, operation, request, response);
+            self.announce(&format!("aws.{service}"), TRAIL_EVENT, Vec::new(), detail);
         }
-        let detail = json!({
+    }
+
+    pub(super) fn logged_call(
+        &self,
+        service: &str,
+        operation: &str,
+        request: Value,
+        response: Value,
+    ) -> Value {
+        json!({
             "eventVersion": "1.08",
             "userIdentity": { "type": "AssumedRole", "accountId": ACCOUNT },
             "eventTime": format!("{:.0}", self.now.timestamp()),
@@ -186,8 +157,7 @@ impl Fleet {
             "responseElements": response,
             "eventType": "AwsApiCall",
             "readOnly": false,
-        });
-        self.announce(&format!("aws.{service}"), "AWS API Call via CloudTrail", Vec::new(), detail);
+        })
     }
 }
 

@@ -6,9 +6,9 @@ use super::containers::batch;
 use super::{MISSING, Paging, Reply, epoch_seconds, last_part, listing, one_to};
 use crate::api::{ApiError, Input};
 use crate::fleet::scheduler::Service;
-use crate::fleet::{CORDON, ClusterId, Fleet, ServiceId};
+use crate::fleet::{CORDON, ClusterId, Fleet, ServiceId, without_nulls};
 use crate::scenario::Placement;
-use crate::time::SECOND;
+use crate::time::{Moment, SECOND};
 
 fn strategy(service: &Service) -> &'static str {
     if service.spec.daemon { "DAEMON" } else { "REPLICA" }
@@ -29,20 +29,21 @@ impl Fleet {
         Ok(listing("serviceArns", page.into_iter().map(|service| json!(service.arn)), "nextToken", token))
     }
 
-    pub(super) fn describe_services(&self, input: &Input) -> Reply {
+    pub(super) fn describe_services(&self, input: &Input, seen: Moment) -> Reply {
         let cluster = self.cluster_of(input)?;
         let is_lost = self.loses_items("DescribeServices");
         let items = one_to(input, "services", 10)?.into_iter().map(|name| {
             let service = self.service_in(cluster, name).filter(|_| !is_lost);
             (
                 self.item_arn("service", cluster, name),
-                service.map(|id| self.show_service(&self.services[id])).ok_or(MISSING),
+                service.map(|id| self.show_service(&self.services[id], seen)).ok_or(MISSING),
             )
         });
         Ok(batch("services", items))
     }
 
-    fn show_service(&self, service: &Service) -> Value {
+    fn show_service(&self, service: &Service, seen: Moment) -> Value {
+        let (running, pending) = service.counts_before.at(seen).copied().unwrap_or_default();
         let (spec, cluster) = (&service.spec, &self.clusters[service.cluster]);
         let desired = spec.count.unwrap_or(cluster.open_hosts.len() as u32);
         let definition = &self.definitions[service.definition].arn;
@@ -57,9 +58,15 @@ impl Fleet {
             Placement::Spread => json!([{ "type": "spread", "field": "instanceId" }]),
             Placement::Binpack => json!([{ "type": "binpack", "field": "memory" }]),
         };
-        let balancer = service.target_group_arn().map(|target_group| {
-            json!({ "targetGroupArn": target_group, "containerName": spec.name, "containerPort": 8080 })
-        });
+        let balancer = |target_group: &String| {
+            let port = spec.host_port.filter(|_| spec.host_network).unwrap_or(8080);
+            json!({ "targetGroupArn": target_group, "containerName": spec.name, "containerPort": port })
+        };
+        let target_groups = service.target_group_arns();
+        let mut first = target_groups.first().map(balancer);
+        if let (Some(first), Some(second), false) = (&mut first, target_groups.get(1), spec.code_deploy) {
+            first["advancedConfiguration"] = json!({ "alternateTargetGroupArn": second });
+        }
         let (minimum, maximum) = if spec.daemon { (0, 100) } else { (spec.min_healthy, spec.max_percent) };
         let mut revisions = service.leaving.iter().map(|task| self.tasks[*task].definition);
         let earlier = revisions.find(|revision| *revision != service.definition).or(service.rolling_back_to);
@@ -69,32 +76,49 @@ impl Fleet {
             "rolloutState": if earlier.is_some() { "IN_PROGRESS" } else { "COMPLETED" },
             "taskDefinition": definition,
             "desiredCount": desired,
-            "runningCount": service.running,
-            "pendingCount": service.pending,
+            "runningCount": running,
+            "pendingCount": pending,
             "createdAt": epoch_seconds(service.deployed),
         });
         let earlier =
             earlier.map(|it| json!({ "status": "ACTIVE", "taskDefinition": self.definitions[it].arn }));
         let deployments: Value = [primary].into_iter().chain(earlier).collect();
-        json!({
+        let mut description = json!({
             "serviceArn": service.arn,
             "serviceName": spec.name,
             "clusterArn": cluster.arn,
             "status": "ACTIVE",
-            "launchType": "EC2",
             "schedulingStrategy": strategy(service),
             "desiredCount": desired,
-            "runningCount": service.running,
-            "pendingCount": service.pending,
+            "runningCount": running,
+            "pendingCount": pending,
             "taskDefinition": definition,
             "deploymentController": { "type": "ECS" },
             "deploymentConfiguration": { "minimumHealthyPercent": minimum, "maximumPercent": maximum },
             "deployments": deployments,
             "placementConstraints": constraints.into_iter().flatten().collect::<Value>(),
             "placementStrategy": placement,
-            "loadBalancers": balancer.into_iter().collect::<Value>(),
+            "loadBalancers": first.as_slice(),
             "events": [],
-        })
+        });
+        match &spec.capacity_provider {
+            Some(name) => {
+                description["capacityProviderStrategy"] = json!([{ "capacityProvider": name, "weight": 1 }])
+            }
+            None => description["launchType"] = json!("EC2"),
+        }
+        if spec.code_deploy {
+            description["deploymentController"] = json!({ "type": "CODE_DEPLOY" });
+            description["deployments"] = json!([]);
+            description["taskSets"] = json!([{
+                "id": service.deployment,
+                "status": "PRIMARY",
+                "taskDefinition": definition,
+                "createdAt": epoch_seconds(service.deployed),
+                "loadBalancers": target_groups.last().map(balancer).as_slice(),
+            }]);
+        }
+        description
     }
 
     pub(super) fn describe_definition(&self, input: &Input) -> Reply {
@@ -103,8 +127,10 @@ impl Fleet {
         let definition = definition
             .ok_or_else(|| ApiError::new("ClientException", "Unable to describe task definition."))?;
         let needs = definition.needs;
-        let ports =
-            definition.port.map(|port| json!({ "containerPort": port, "hostPort": port, "protocol": "tcp" }));
+        let ports = definition.port.map(|port| {
+            let host_port = (!definition.host_network).then_some(port);
+            without_nulls(json!({ "containerPort": port, "hostPort": host_port, "protocol": "tcp" }))
+        });
         let mut container = json!({
             "name": definition.family,
             "essential": true,
@@ -113,21 +139,31 @@ impl Fleet {
             "portMappings": ports.into_iter().collect::<Value>(),
             "stopTimeout": definition.stop.longest().div_ceil(SECOND).max(30),
         });
+        if let Some(limit) = definition.memory_limit {
+            (container["memory"], container["memoryReservation"]) = (json!(limit), json!(needs.memory));
+        }
+        let mode = match needs.interfaces {
+            _ if definition.host_network => "host",
+            0 => "bridge",
+            _ => "awsvpc",
+        };
         if needs.gpu > 0 {
             container["resourceRequirements"] = json!([{ "type": "GPU", "value": needs.gpu.to_string() }]);
         }
         if definition.has_health_check {
             container["healthCheck"] = json!({ "command": ["CMD", "healthcheck"] });
         }
-        Ok(json!({ "taskDefinition": {
+        // A size for the whole task would be taken from the host in place of the reservation.
+        let memory = definition.memory_limit.is_none().then(|| needs.memory.to_string());
+        Ok(json!({ "taskDefinition": without_nulls(json!({
             "taskDefinitionArn": definition.arn,
             "family": definition.family,
             "status": "ACTIVE",
             "cpu": needs.cpu.to_string(),
-            "memory": needs.memory.to_string(),
-            "networkMode": if needs.interfaces > 0 { "awsvpc" } else { "bridge" },
+            "memory": memory,
+            "networkMode": mode,
             "containerDefinitions": [container],
             "placementConstraints": [],
-        }}))
+        }))}))
     }
 }

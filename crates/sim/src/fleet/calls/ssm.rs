@@ -7,13 +7,23 @@ use crate::api::{ApiError, Input};
 use crate::fleet::instance::BootStep;
 use crate::fleet::scripts::Command;
 use crate::fleet::{Fleet, InstanceId};
-use crate::time::Moment;
+use crate::time::{Moment, SECOND};
 
-/// An invocation's status, response code and standard output, if it existed at `seen`.
-fn progress(command: &Command, instance: InstanceId, seen: Moment) -> Option<(&'static str, i32, String)> {
+struct Invocation {
+    status: &'static str,
+    details: &'static str,
+    code: i32,
+    output: String,
+}
+
+/// None if it did not exist at `seen`.
+fn progress(command: &Command, instance: InstanceId, seen: Moment) -> Option<Invocation> {
     let end =
         command.invocations.get(&instance).filter(|_| command.sent <= seen)?.filter(|(at, _)| *at <= seen);
-    Some(end.map_or(("InProgress", -1, String::new()), |(_, outcome)| outcome.as_invocation()))
+    let waiting = if command.undelivered.contains_key(&instance) { "Pending" } else { "InProgress" };
+    let (status, code, output) =
+        end.map_or((waiting, -1, String::new()), |(_, outcome)| outcome.as_invocation());
+    Some(Invocation { status, details: end.map_or(status, |(_, outcome)| outcome.details()), code, output })
 }
 
 impl Fleet {
@@ -37,15 +47,16 @@ impl Fleet {
             })
         };
         let instances: Vec<_> = names.iter().map(reachable).collect::<Result<_, _>>()?;
-        if input.int("TimeoutSeconds")?.is_some_and(|timeout| timeout < 30) {
-            return Err(input.invalid("TimeoutSeconds must be at least 30."));
+        let timeout = input.int("TimeoutSeconds")?.unwrap_or(3600);
+        if !(30..=2_592_000).contains(&timeout) {
+            return Err(input.invalid("TimeoutSeconds must be from 30 to 2592000."));
         }
         if input.str("Comment").is_some_and(|comment| comment.chars().count() > 100) {
             return Err(input.invalid("Comment can have at most 100 characters."));
         }
         input.finish()?;
         let comment = input.str("Comment").unwrap_or_default();
-        let id = self.start_command(&script, &instances, comment);
+        let id = self.start_command(&script, &instances, comment, timeout.unsigned_abs() * SECOND);
         Ok(
             json!({ "Command": { "CommandId": id, "DocumentName": name, "InstanceIds": names, "Status": "Pending" } }),
         )
@@ -56,7 +67,7 @@ impl Fleet {
         let found = self.scripts.commands.get(id).zip(self.instances_by_id.get(name));
         let found =
             found.and_then(|(command, instance)| Some((command, progress(command, *instance, seen)?)));
-        let (command, (status, code, output)) =
+        let (command, Invocation { status, details, code, output }) =
             found.ok_or_else(|| ApiError::new("InvocationDoesNotExist", ""))?;
         Ok(json!({
             "CommandId": id,
@@ -64,7 +75,7 @@ impl Fleet {
             "DocumentName": command.document,
             "Comment": command.comment,
             "Status": status,
-            "StatusDetails": status,
+            "StatusDetails": details,
             "ResponseCode": code,
             "StandardOutputContent": output,
             "StandardErrorContent": "",
@@ -100,19 +111,20 @@ impl Fleet {
             })
         });
         let (page, token) = Paging::results(50, 50).page(input, invocations.enumerate())?;
-        let described = page.into_iter().map(|(id, command, instance, (status, code, output))| {
-            let step = json!({ "Name": "run", "Status": status, "ResponseCode": code, "Output": output });
-            json!({
-                "CommandId": id,
-                "InstanceId": self.instances[instance].id,
-                "DocumentName": command.document,
-                "Comment": command.comment,
-                "RequestedDateTime": epoch_seconds(command.sent.timestamp()),
-                "Status": status,
-                "StatusDetails": status,
-                "CommandPlugins": with_details.then_some(step).into_iter().collect::<Value>(),
-            })
-        });
+        let described =
+            page.into_iter().map(|(id, command, instance, Invocation { status, details, code, output })| {
+                let step = json!({ "Name": "run", "Status": status, "ResponseCode": code, "Output": output });
+                json!({
+                    "CommandId": id,
+                    "InstanceId": self.instances[instance].id,
+                    "DocumentName": command.document,
+                    "Comment": command.comment,
+                    "RequestedDateTime": epoch_seconds(command.sent.timestamp()),
+                    "Status": status,
+                    "StatusDetails": details,
+                    "CommandPlugins": with_details.then_some(step).into_iter().collect::<Value>(),
+                })
+            });
         Ok(listing("CommandInvocations", described, "NextToken", token))
     }
 }

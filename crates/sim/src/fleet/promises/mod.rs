@@ -30,7 +30,7 @@ use crate::time::{MINUTE, Moment, SECOND};
 use crate::wire::Call;
 
 /// No design can take account of a change this recent: a read may be 10 s old, and AWS offers no
-/// way to make a write depend on it.
+/// way to make a write depend on it. Where reads may be older, the difference is added.
 const BLIND: u64 = 20 * SECOND;
 /// The same while calls fail, and are tried again after a delay.
 const BLIND_IN_TROUBLE: u64 = 2 * MINUTE;
@@ -63,6 +63,8 @@ pub(crate) struct InvariantChecker {
     /// When a call of changeover's last failed, or will last fail, through no fault of its own.
     trouble: Option<Moment>,
     outage_ends: Moment,
+    /// How much older than 10 s the oldest read so far has been.
+    lag: u64,
     blamed: BTreeSet<(Promise, String)>,
     broken: Vec<String>,
 }
@@ -164,11 +166,15 @@ impl InvariantChecker {
         self.unseen_orders = true;
     }
 
-    /// A task of a rollout has begun by describing these groups.
-    pub fn hear_read(&mut self, fleet: &Fleet, names: &[&str]) {
+    /// A task of a rollout has begun by describing these groups, as they were at `seen`.
+    pub fn hear_read(&mut self, fleet: &Fleet, names: &[&str], seen: Moment) {
         for id in names.iter().filter_map(|name| fleet.group_named(name)) {
-            self.groups[id.0].baseline.hear_read();
+            self.groups[id.0].baseline.hear_read(seen);
         }
+    }
+
+    pub fn hear_staleness(&mut self, staleness: u64) {
+        self.lag = self.lag.max(staleness.saturating_sub(10 * SECOND));
     }
 
     pub fn hear_fault(&mut self) {
@@ -294,7 +300,7 @@ impl InvariantChecker {
     /// Whether changeover cannot be expected to know yet of something that happened at `at`.
     fn is_news(&self, at: Moment, now: Moment) -> bool {
         let is_troubled = self.trouble.is_some_and(|trouble| now.since(trouble) <= BLIND_IN_TROUBLE);
-        now.since(at) <= if is_troubled { BLIND_IN_TROUBLE } else { BLIND }
+        now.since(at) <= self.lag + if is_troubled { BLIND_IN_TROUBLE } else { BLIND }
     }
 
     /// Whether an operator has run `changeover VERB … NAME`, or may have.

@@ -13,6 +13,8 @@ use crate::wire::Call;
 const PROMPTLY: u64 = 30 * SECOND;
 /// The same where no event may come, so that it takes the sweeper.
 const EVENTUALLY: u64 = 2 * MINUTE + 20 * SECOND;
+/// An instance that is released while it boots can get a task at the last moment, so it may be held this long.
+const MAY_BE_JOINING: u64 = 5 * MINUTE;
 const AGENT_GONE: u64 = 10 * MINUTE;
 
 fn drain_action(instance: &Instance) -> Option<&Action> {
@@ -166,12 +168,15 @@ impl InvariantChecker {
         for (id, instance) in fleet.members(group) {
             let Some(action) = drain_action(instance) else { continue };
             let host = instance.host.map(|host| &fleet.hosts[host]);
+            let may_join =
+                instance.cluster.is_some() && host.is_none() && instance.is_powered() && !instance.original;
+            let boots_by = if may_join { instance.machine.now().power_since + MAY_BE_JOINING } else { calm };
             let idle =
-                fleet.now.since(action.began.max(calm).max(host.map_or(calm, |host| host.empty_since)));
+                fleet.now.since(action.began.max(calm).max(host.map_or(boots_by, |host| host.empty_since)));
             let is_announced = instance.is_powered() && !self.has_had_faults && calm == Moment(0);
             if host.is_none_or(|host| host.live.is_empty())
                 && !settings.has("drain-document")
-                && idle > if is_announced { PROMPTLY } else { EVENTUALLY }
+                && idle > 2 * self.lag + if is_announced { PROMPTLY } else { EVENTUALLY }
             {
                 let text = format!("is still held after {:.0} s with nothing to wait for", seconds(idle));
                 charges.push((Promise::P2, instance, text));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::touched::Touched;
 use super::{GroupBefore, InvariantChecker, Promise};
 use crate::fleet::counts::Counts;
-use crate::fleet::stage::Stage;
+
 use crate::fleet::{CORDON, Fleet, GroupId, InstanceId};
 use crate::scenario::Process;
 use crate::wire::Call;
@@ -40,7 +40,9 @@ impl InvariantChecker {
         }
 
         let notes = &mut self.groups[before.id.0];
-        if group.sizes != before.sizes || call.operation == "UpdateAutoScalingGroup" {
+        // What the owner's policy decides is the owner's size, whoever runs it.
+        let is_resized = group.sizes != before.sizes && call.operation != "ExecutePolicy";
+        if is_resized || call.operation == "UpdateAutoScalingGroup" {
             notes.baseline.follow_changeover(group.sizes, is_change_news, fleet.now);
         }
         let temporary = &mut notes.temporary;
@@ -91,7 +93,7 @@ impl InvariantChecker {
             let left = [
                 (is_ours && fleet.is_drained(instance), "is left DRAINING"),
                 (
-                    is_ours && notes.temporary.parked.contains(&member) && instance.stage == Stage::Standby,
+                    is_ours && notes.temporary.parked.contains(&member) && instance.stage.is_standby(),
                     "is left in standby",
                 ),
                 (attributes.is_some_and(|it| it.contains_key(CORDON)), "is left cordoned"),

@@ -89,8 +89,9 @@ impl Baseline {
         (self.seen, self.written) = (sizes, Some(sizes));
     }
 
-    pub fn hear_read(&mut self) {
-        (self.unchecked_write, self.has_seen_others) = (None, true);
+    pub fn hear_read(&mut self, seen: Moment) {
+        self.unchecked_write.take_if(|at| *at <= seen);
+        self.has_seen_others |= self.changed().is_none_or(|at| at <= seen);
     }
 
     pub fn changed(&self) -> Option<Moment> {

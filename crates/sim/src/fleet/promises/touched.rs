@@ -6,6 +6,8 @@ use super::settings::setting_name;
 use super::{Charge, InvariantChecker, Promise};
 use crate::api::Input;
 use crate::fleet::calls::last_part;
+use crate::fleet::instance::Instance;
+use crate::fleet::stage::Stage;
 use crate::fleet::{Fleet, GroupId, InstanceId, TaskId};
 use crate::wire::Call;
 
@@ -57,6 +59,15 @@ impl InvariantChecker {
         });
         let names = groups.map(|id| &fleet.groups[*id].spec.name).chain(nodes.map(|node| &node.name));
         let text = || format!("is not tagged for changeover, which called {}", call.operation);
-        names.map(|name| (Promise::P8, name.clone(), text())).collect()
+        let mut charges: Vec<Charge> = names.map(|name| (Promise::P8, name.clone(), text())).collect();
+        if call.input["LifecycleActionResult"] == "ABANDON" {
+            let is_new = |it: &Instance| it.stage == Stage::PendingWait && !it.original;
+            let instances = touched.instances.iter().map(|id| &fleet.instances[*id]);
+            let spared = instances.filter(|it| !it.actions.is_empty() && !is_new(it));
+            charges.extend(spared.map(|it| {
+                (Promise::P8, it.name.clone(), "was abandoned, and is no new instance".to_owned())
+            }));
+        }
+        charges
     }
 }

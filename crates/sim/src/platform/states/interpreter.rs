@@ -71,7 +71,7 @@ impl Cloud {
             }
             Resume::Retry => self.attempt(index, state),
             Resume::Invoke { function, payload } => {
-                if self.strikes(self.faults.throttle) {
+                if self.strikes(self.faults.throttle) || self.is_out_of_concurrency() {
                     return Err(Failure::new("Lambda.TooManyRequestsException", "Rate Exceeded."));
                 }
                 self.invoke(function, payload, Origin::State(self.ticket(index)));
