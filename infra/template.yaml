@@ -97,6 +97,8 @@ Globals:
         CHANGEOVER_TIMER_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-timer
         CHANGEOVER_WAIT_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-wait
         CHANGEOVER_REMOVAL_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-removal
+        # A rule's name has 64 characters at most, so it takes the stack's id and not its name.
+        CHANGEOVER_TASK_RULE: !Sub ["changeover-stops-${Id}", { Id: !Select [2, !Split ["/", !Ref AWS::StackId]] }]
 
 Resources:
   Logs:
@@ -205,6 +207,7 @@ Resources:
             Action:
               - autoscaling:DescribeAutoScalingInstances
               - ec2:DescribeInstanceTypes
+              - ecs:DescribeCapacityProviders
               - ecs:DescribeContainerInstances
               - ecs:DescribeServices
               - ecs:DescribeTaskDefinition
@@ -237,6 +240,11 @@ Resources:
           - Effect: Allow
             Action: states:StartExecution
             Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-timer
+          - Effect: Allow
+            Action: events:EnableRule
+            Resource: !Sub
+              - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/changeover-stops-${Id}
+              - Id: !Select [2, !Split ["/", !Ref AWS::StackId]]
 
   TargetPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -345,6 +353,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.autoscaling]
               detail-type: [EC2 Instance-terminate Lifecycle Action]
 
@@ -366,13 +376,29 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.ecs]
               detail-type: [ECS Container Instance State Change]
               detail: { status: [DRAINING, INACTIVE] }
+        # It matches every task in the account, so the functions enable it only while an instance drains.
+        TaskStopped:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ["changeover-stops-${Id}", { Id: !Select [2, !Split ["/", !Ref AWS::StackId]] }]
+            State: DISABLED
+            Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
+              source: [aws.ecs]
+              detail-type: [ECS Task State Change]
+              detail: { lastStatus: [STOPPED], containerInstanceArn: [{ exists: true }] }
         SpotNotice:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.ec2]
               detail-type: [EC2 Spot Instance Interruption Warning]
 
@@ -395,6 +421,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.autoscaling]
               detail-type: [AWS API Call via CloudTrail]
               detail:
@@ -403,6 +431,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.ec2]
               detail-type: [AWS API Call via CloudTrail]
               detail: { eventName: [CreateLaunchTemplateVersion, ModifyLaunchTemplate] }
@@ -410,6 +440,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.ssm]
               detail-type: [Parameter Store Change]
               detail: { type: [String], operation: [Update, LabelParameterVersion] }
@@ -417,6 +449,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.tag]
               detail-type: [Tag Change on Resource]
               detail: { service: [ec2], changed-tag-keys: ["changeover:instance-type", "changeover:set"] }
@@ -424,6 +458,8 @@ Resources:
           Type: EventBridgeRule
           Properties:
             Pattern:
+              account: [!Ref AWS::AccountId]
+              region: [!Ref AWS::Region]
               source: [aws.states]
               detail-type: [Step Functions Execution Status Change]
               detail:
@@ -440,7 +476,26 @@ Resources:
       Description: Installs hooks, sends heartbeats and makes up for lost events.
       Handler: sweeper
       Environment: { Variables: { CHANGEOVER_REPOINT_FUNCTION: !Ref RepointFunction } }
-      Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
+      Policies:
+        - !Ref RecordPolicy
+        - !Ref DrainPolicy
+        - !Ref TargetPolicy
+        - !Ref StartPolicy
+        - !Ref WatchPolicy
+        - Statement:
+            - Effect: Allow
+              Action: events:DisableRule
+              Resource: !Sub
+                - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/changeover-stops-${Id}
+                - Id: !Select [2, !Split ["/", !Ref AWS::StackId]]
+            # Auto Scaling pauses simple scaling while a hook holds an instance.
+            - Effect: Allow
+              Action: [autoscaling:DescribePolicies, cloudwatch:DescribeAlarms]
+              Resource: "*"
+            - Effect: Allow
+              Action: autoscaling:ExecutePolicy
+              Resource: "*"
+              Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
       # The next sweep is the retry.
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Events:
@@ -746,6 +801,8 @@ Resources:
       - LifecycleHookFunctionHookEventPermission
       - DrainEventsFunctionHostChanged
       - DrainEventsFunctionHostChangedPermission
+      - DrainEventsFunctionTaskStopped
+      - DrainEventsFunctionTaskStoppedPermission
       - SweeperFunctionEveryMinute
       - SweeperFunctionEveryMinutePermission
     Properties:

@@ -4,6 +4,7 @@ use aws_lambda_events::eventbridge::EventBridgeEvent;
 use changeover_core::rollout::Resize;
 use changeover_core::set::set_name;
 use changeover_core::{InstanceId, Units, policy};
+use changeover_engine::drain::EndedTask;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,7 +15,12 @@ pub enum Event {
         hook: String,
         instance: InstanceId,
     },
-    HostChanged(InstanceId),
+    HostChanged {
+        instance: InstanceId,
+        version: Option<i64>,
+        is_connected: bool,
+    },
+    TaskStopped(EndedTask),
     SpotNotice(InstanceId),
     Timer(InstanceId),
     GroupChanged(String),
@@ -85,8 +91,20 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Event> {
             "aws.autoscaling",
             "EC2 Instance-terminate Lifecycle Action" | "EC2 Instance-launch Lifecycle Action",
         ) => lifecycle_action(detail),
-        ("aws.ecs", "ECS Container Instance State Change") => {
-            instance("ec2InstanceId").map(Event::HostChanged)
+        ("aws.ecs", "ECS Container Instance State Change") => Some(Event::HostChanged {
+            instance: instance("ec2InstanceId")?,
+            version: detail["version"].as_i64(),
+            is_connected: detail["agentConnected"] != false,
+        }),
+        ("aws.ecs", "ECS Task State Change") if detail["lastStatus"] == "STOPPED" => {
+            Some(Event::TaskStopped(EndedTask {
+                arn: detail["taskArn"].as_str()?.to_owned(),
+                host: detail["containerInstanceArn"].as_str()?.to_owned(),
+                told_to_stop: detail["stoppingAt"]
+                    .as_str()
+                    .or(detail["stoppedAt"].as_str())
+                    .and_then(|at| at.parse().ok()),
+            }))
         }
         ("aws.ec2", "EC2 Spot Instance Interruption Warning") => {
             instance("instance-id").map(Event::SpotNotice)

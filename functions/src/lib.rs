@@ -46,7 +46,10 @@ fn drain(engine: &Engine, payload: Value) -> Handling<'_> {
                 Event::Hook { group, hook, instance } => {
                     drain::hook_fired(engine, group, hook, instance).await?
                 }
-                Event::HostChanged(instance) => drain::host_changed(engine, instance).await?,
+                Event::HostChanged { instance, version, is_connected } => {
+                    drain::host_changed(engine, instance, *version, *is_connected).await?
+                }
+                Event::TaskStopped(task) => drain::task_stopped(engine, task).await?,
                 Event::SpotNotice(instance) => drain::spot_notice(engine, instance).await?,
                 Event::Timer(instance) => drain::timer_fired(engine, instance).await?,
                 _ => {

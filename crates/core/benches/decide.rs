@@ -29,6 +29,7 @@ fn member(number: u32) -> Member {
         zone: format!("zone-{}", number % 3),
         weight: Units(1),
         lifecycle: Lifecycle::InService,
+        busy: false,
         healthy: true,
         protected: false,
         origin: Origin { source: Some(source(number < OLD)), instance_type: "m5.large".into() },

@@ -63,6 +63,13 @@ impl Sizes {
         Sizes { min: Units(min), desired: Units(desired), max: Units(max) }
     }
 
+    /// With each of the minimum, desired and maximum that is given. The others make way.
+    pub fn with(self, [min, desired, max]: [Option<Units>; 3]) -> Sizes {
+        let max = max.unwrap_or(self.max).max(min.max(desired).unwrap_or_default());
+        let min = min.unwrap_or(self.min).min(desired.unwrap_or(max));
+        Sizes { min, desired: desired.unwrap_or(self.desired).clamp(min, max), max }
+    }
+
     /// The minimum, desired and maximum of `to`, each only if it differs.
     pub fn changes_to(self, to: Sizes) -> [Option<Units>; 3] {
         let pairs = [(self.min, to.min), (self.desired, to.desired), (self.max, to.max)];

@@ -28,10 +28,13 @@ pub struct Host {
     pub image: Option<String>,
     pub registered_at: Option<Timestamp>,
     pub status: HostStatus,
+    /// It rises with each change, so it tells an earlier description from a later one.
+    pub version: i64,
+    pub capacity_provider: Option<String>,
     pub connected: bool,
     /// ECS's counters. They leave out tasks that are shutting down, so they never prove emptiness.
     pub counted_tasks: u32,
-    /// Some of its CPU or memory is taken. Unlike the counters, that includes tasks that are stopping.
+    /// Some of its CPU or memory is taken. That too may leave out tasks that have been told to stop.
     pub in_use: bool,
     pub registered: Resources,
     pub room: Room,
@@ -86,6 +89,15 @@ pub struct TaskDefinition {
     pub stop_timeout: Option<SignedDuration>,
 }
 
+/// What a service's placement strategy favours.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    Zones,
+    Instances,
+    Binpack,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Service {
     pub daemon: bool,
@@ -96,8 +108,12 @@ pub struct Service {
     pub definition: Option<String>,
     pub member_of: Vec<String>,
     pub distinct_instance: bool,
-    pub binpacks: bool,
+    pub placement: Placement,
+    /// It runs only on their hosts, if it names any.
+    pub capacity_providers: Vec<String>,
     pub balancers: Vec<Balancer>,
+    /// Pairs of one of those and a target group that blue/green deployments use in its place.
+    pub alternates: Vec<(Balancer, Balancer)>,
     /// When the deployment began that is under way.
     pub deploying_since: Option<Timestamp>,
 
@@ -115,6 +131,17 @@ impl Service {
     pub fn can_move(&self) -> bool {
         let desired = self.desired as usize;
         desired == 0 || self.most_tasks() > desired || self.fewest_healthy() < desired
+    }
+
+    pub fn may_use(&self, host: &Host) -> bool {
+        let is_own = |name: &String| self.capacity_providers.contains(name);
+        self.capacity_providers.is_empty() || host.capacity_provider.as_ref().is_some_and(is_own)
+    }
+
+    /// The balancer, and those in which its tasks may be instead.
+    pub fn with_alternates<'a>(&'a self, balancer: &'a Balancer) -> impl Iterator<Item = &'a Balancer> {
+        let alternates = self.alternates.iter().filter(move |(first, _)| first == balancer);
+        [balancer].into_iter().chain(alternates.map(|(_, other)| other))
     }
 
     pub fn most_tasks(&self) -> usize {
@@ -192,13 +219,11 @@ impl Cluster {
             let by_port = targets.get(&instance.0).into_iter().flatten().filter(on_its_port);
             by_address.chain(by_port).any(TargetHealth::is_healthy)
         };
+        let is_healthy_in = |it: &Balancer| health.get(it).is_some_and(|it| it.as_ref().is_ok_and(passes));
         !service.daemon
             && details.is_running()
             && healthy.unwrap_or(unchecked && (!service.balancers.is_empty() || details.has_lasted(now)))
-            && service
-                .balancers
-                .iter()
-                .all(|it| health.get(it).is_some_and(|it| it.as_ref().is_ok_and(passes)))
+            && service.balancers.iter().all(|it| service.with_alternates(it).any(is_healthy_in))
     }
 
     pub fn tasks_of(&self, service: &str) -> &[(InstanceId, TaskDetails)] {

@@ -20,6 +20,7 @@ pub enum Obstacle {
 #[serde(rename_all = "snake_case")]
 pub enum Shortage {
     Hosts,
+    CapacityProvider,
     Constraint,
     DistinctHost,
     Port(u16),
@@ -117,7 +118,9 @@ impl<'a> FreeCapacity<'a> {
 impl OpenHost<'_> {
     fn lacks(&self, name: &str, service: &Service) -> Option<Shortage> {
         let (room, needs, arn) = (&self.room, &service.needs, &self.host.arn);
-        if service.eligible.as_ref().is_some_and(|hosts| !hosts.contains(arn)) {
+        if !service.may_use(self.host) {
+            Some(Shortage::CapacityProvider)
+        } else if service.eligible.as_ref().is_some_and(|hosts| !hosts.contains(arn)) {
             Some(Shortage::Constraint)
         } else if service
             .occupied
@@ -152,6 +155,9 @@ impl Obstacle {
             Obstacle::NoRoom { short_of: Shortage::Constraint, .. } => {
                 "Add an instance that meets the service's placement constraints."
             }
+            Obstacle::NoRoom { short_of: Shortage::CapacityProvider, .. } => {
+                "Add an instance to one of the service's capacity providers."
+            }
             Obstacle::NoRoom { .. } => "Add an instance to the cluster, or use a larger instance type.",
             Obstacle::Pinned { .. } => {
                 "Raise the service's maximumPercent, or lower its minimumHealthyPercent."
@@ -181,6 +187,7 @@ impl fmt::Display for Obstacle {
             Shortage::Cpu { most_free, needed } => amount(needed, most_free, "CPU units"),
             Shortage::Memory { most_free, needed } => amount(needed, most_free, "MiB of memory"),
             Shortage::Hosts => write!(f, "the cluster has no other active instance"),
+            Shortage::CapacityProvider => write!(f, "no other instance belongs to its capacity providers"),
             Shortage::Constraint => write!(f, "no other instance meets its placement constraints"),
             Shortage::DistinctHost => write!(f, "it needs a distinct instance, and all the others run it"),
             Shortage::Port(port) => write!(f, "port {port} is taken on every other instance"),

@@ -28,6 +28,8 @@ pub struct Fleet {
     pub failed_images: Vec<FailedImage>,
     /// None until it has been read.
     pub has_scaling_policy: Option<bool>,
+    /// Whether a launch has failed during the rollout. None until it has been read.
+    pub has_failed_launches: Option<bool>,
     /// Why an instance of a set must not be retyped.
     pub retype_refusals: BTreeMap<InstanceId, String>,
     pub evidence: Evidence,

@@ -42,6 +42,7 @@ pub struct AutoScaling {
     pub launch: Option<Target<Reference>>,
     pub has_elb_health_check: bool,
     pub grace_period: SignedDuration,
+    pub default_cooldown: SignedDuration,
     pub termination_policies: Vec<String>,
     /// Its size, and whether instances return to it on scale-in.
     pub warm_pool: Option<(u32, bool)>,
@@ -107,6 +108,8 @@ pub struct Member {
     pub zone: String,
     pub weight: Units,
     pub lifecycle: Lifecycle,
+    /// A launch hook holds it, or it is still entering standby. Auto Scaling will not terminate it meanwhile.
+    pub busy: bool,
     /// Auto Scaling's own health status.
     pub healthy: bool,
     pub protected: bool,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::policy;
@@ -76,11 +76,26 @@ pub struct InstanceType {
     pub gpus: u32,
 }
 
+/// A command that has not started by now never will.
+pub const COMMAND_STARTS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
+
 /// How far a document has run on an instance.
 #[derive(Clone, Debug)]
 pub enum CommandState {
     NotFound,
     Running,
-    Succeeded { output: String },
-    Failed { status: String },
+    Succeeded {
+        output: String,
+    },
+    Failed {
+        status: String,
+    },
+    /// Systems Manager has accepted it, and the agent has not taken it up.
+    Pending {
+        sent: Timestamp,
+    },
+    /// It never reached the agent.
+    Undelivered {
+        status: String,
+    },
 }

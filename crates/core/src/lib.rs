@@ -22,6 +22,7 @@ pub mod planner;
 pub mod policy;
 pub mod repoint;
 pub mod rollout;
+pub mod scale_out;
 pub mod set;
 pub mod status;
 pub mod strategy;

@@ -2,17 +2,15 @@
 //!
 //! A rollout's record says what is wanted, but others can write that. Only this record says what is allowed.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::rollout::Rollout;
-use crate::time::passed;
+use crate::time::{LONGEST_STALE, passed};
 use crate::{Ec2Instances, Group, Image, Reference, Source, Target};
 
 /// How many targets are remembered, and as many sources of instances.
 const MOST: usize = 20;
-/// A read this soon after the group was pointed back may still show what it named before.
-const MAY_BE_STALE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SeenSources {
@@ -126,7 +124,7 @@ impl SeenSources {
         now: Timestamp,
     ) {
         self.pin.take_if(|pin| match *named == pin.named {
-            true => named == restored && passed(pin.at, MAY_BE_STALE, now),
+            true => named == restored && passed(pin.at, LONGEST_STALE, now),
             false => !pin.ours.contains(named),
         });
     }

@@ -65,6 +65,7 @@ fn member(instance: &Ec2Instance) -> Member {
         zone: instance.zone.clone(),
         weight: Units(1),
         lifecycle: if instance.state == "running" { Lifecycle::InService } else { Lifecycle::Pending },
+        busy: false,
         healthy: true,
         protected: false,
         origin: Origin { source, instance_type },

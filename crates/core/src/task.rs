@@ -101,6 +101,10 @@ pub struct Stop {
 }
 
 impl Stop {
+    pub fn is_failed_start(&self) -> bool {
+        self.code == "TaskFailedToStart"
+    }
+
     /// Whether the task itself failed. A drain, a deployment, a person or the loss of its host is no death.
     pub fn is_death(&self) -> bool {
         let reason = self.reason.to_lowercase();

@@ -2,8 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-/// How long a read may go on showing the state before a write.
+/// How long a read usually goes on showing the state before a write, at most.
 pub const STALE: SignedDuration = SignedDuration::from_secs(12);
+
+/// AWS admits to five minutes. Only a read that other evidence puts in doubt is waited for this long.
+pub const LONGEST_STALE: SignedDuration = SignedDuration::from_secs(310);
 
 /// How long an instance may look broken before that is believed. Healthy ECS agents disconnect
 /// briefly several times an hour.

@@ -40,6 +40,7 @@ fn drain(tasks: &[Task], listings: &[i64]) -> Drain {
         was_active: true,
         draining_since: Some(at(0)),
         disconnected: None,
+        version: None,
     }];
     drain.services = [("api".into(), false), ("logs".into(), true)].into();
     drain.remember("host", &[], tasks.to_vec(), at(0));

@@ -47,6 +47,11 @@ impl Error {
         is_throttle(self.code())
     }
 
+    /// Whether the call is known to have done nothing.
+    pub fn is_refusal(&self) -> bool {
+        !self.is_transient() || self.is_throttle()
+    }
+
     /// Whether the caller lacks a permission.
     pub fn is_denied(&self) -> bool {
         let code = self.code();

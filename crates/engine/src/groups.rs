@@ -1,7 +1,7 @@
 //! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
 
 use changeover_core::policy::Policy;
-use changeover_core::rollout::{Request, Rollout};
+use changeover_core::rollout::{ReadAge, Request, Rollout};
 use changeover_core::trigger::{LastSeen, Trigger, bad_tags_alert};
 use changeover_core::{Group, Reference, hook};
 use tracing::instrument;
@@ -61,7 +61,7 @@ pub(crate) async fn reconcile(
     if may_have_hook && hook::ours(&aws.termination_hooks(name).await?).is_some() {
         if policy.mode.is_none() {
             alerts.send(name, Some(hook::orphaned_alert(group))).await?;
-        } else if group.deleting || !hooks::remove_if_idle(aws, group).await? {
+        } else if group.deleting || !hooks::remove_if_idle(engine, group).await? {
             return Ok(());
         }
     }
@@ -77,6 +77,12 @@ async fn roll_if_changed(
 ) -> Result<()> {
     let (Engine { aws, store, alerts, .. }, name, last) = (engine, &group.name, rollout.value.as_ref());
     let target = aws.target(group).await?;
+    // A read from before a rollback is no return to what failed.
+    if last.is_some_and(|it| {
+        it.has_failed_with(&target) && it.may_have_replaced(&target, ReadAge::undated(engine.now()))
+    }) {
+        return Ok(());
+    }
     let mut seen = match stored.value.clone().filter(|seen| seen.arn == group.arn) {
         Some(seen) => seen,
         None => {
@@ -96,7 +102,9 @@ async fn roll_if_changed(
             _ if store.get::<Removal>(Removal::NAME).await?.is_some() => return Ok(()),
             (Trigger::Roll { from }, _) => {
                 let request = Request { by: "a change to the group".into(), ..Request::default() };
-                new = Some(Rollout::new(name, request, last, Some(from), fastrand::u16(..), engine.now()));
+                let rollout =
+                    Rollout::new(name, request, last, Some(from.clone()), fastrand::u16(..), engine.now());
+                new.insert(rollout).note_replaced(from, engine.now());
             }
         }
     }

@@ -1,10 +1,10 @@
 //! Installing and removing changeover's termination hook.
 
 use changeover_core::Group;
+use changeover_core::drain::Drain;
 use changeover_core::hook::{self, HOOK};
 use changeover_core::policy::Policy;
 
-use crate::aws::Aws;
 use crate::records::Removal;
 use crate::{Engine, Result};
 
@@ -13,7 +13,7 @@ pub async fn ensure(engine: &Engine, group: &Group, policy: &Policy) -> Result<(
     let Engine { aws, store, alerts, stack, .. } = engine;
     let hooks = aws.termination_hooks(&group.name).await?;
     match (hook::owners(&hooks, policy), hook::ours(&hooks)) {
-        (Some(_), Some(_)) => return remove_if_idle(aws, group).await.map(drop),
+        (Some(_), Some(_)) => return remove_if_idle(engine, group).await.map(drop),
         (Some(_), None) => return Ok(()),
         (None, ours) if ours == Some(&stack.hook()) => {}
         _ if store.get::<Removal>(Removal::NAME).await?.is_some() => return Ok(()),
@@ -26,8 +26,13 @@ pub async fn ensure(engine: &Engine, group: &Group, policy: &Policy) -> Result<(
 }
 
 /// Returns whether it went.
-pub async fn remove_if_idle(aws: &Aws, group: &Group) -> Result<bool> {
+pub async fn remove_if_idle(Engine { aws, store, .. }: &Engine, group: &Group) -> Result<bool> {
     if !hook::is_idle(group.members.iter().chain(&aws.warm_pool(group).await?)) {
+        return Ok(false);
+    }
+    // The group may have been read as it was before a termination. The table is never stale.
+    let drains = store.load_each::<Drain>("").await?.into_values().filter_map(|stored| stored.ok()?.value);
+    if drains.filter(|drain| drain.group == group.name).any(|drain| drain.is_held_by_hook()) {
         return Ok(false);
     }
     aws.delete_hook(&group.name, HOOK).await?;

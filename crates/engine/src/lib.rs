@@ -18,6 +18,7 @@ pub mod records;
 mod removal;
 pub mod repoint;
 pub mod rollout;
+mod scale_out;
 mod stack;
 pub mod status;
 pub mod store;

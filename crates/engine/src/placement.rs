@@ -29,6 +29,12 @@ pub async fn read(aws: &Aws, cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
+/// Adds what the daemons that a new instance must run need of it.
+pub async fn read_daemons(aws: &Aws, cluster: &mut Cluster) -> Result<()> {
+    let daemons = cluster.services.iter_mut().filter(|(name, _)| cluster.daemons.contains(*name));
+    each(daemons.map(|(name, service)| read_service(aws, &cluster.name, name, service))).await.map(drop)
+}
+
 async fn read_service(aws: &Aws, cluster: &str, name: &str, service: &mut Service) -> Result<()> {
     let Some(arn) = &service.definition else { return Ok(()) };
     let definition = aws.task_definition(arn).await?;

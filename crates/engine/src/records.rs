@@ -1,9 +1,10 @@
 //! Every kind of record in the table.
 
 use changeover_core::deaths::FailedImage;
-use changeover_core::drain::Drain;
+use changeover_core::drain::{Drain, DrainedHost};
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
+use changeover_core::scale_out::Cooldown;
 use changeover_core::trigger::LastSeen;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -57,7 +58,9 @@ macro_rules! records {
 
 records! {
     ClusterTurn = "turn" for 1 days;
+    Cooldown = "cooldown" for 7 days;
     Drain = "drain";
+    DrainedHost = "host" for 7 days;
     FailedImage = "failed-image" for 7 days;
     LastSeen = "watch";
     Orders = "intent";

@@ -58,7 +58,7 @@ async fn abort(engine: &Engine, rollout: &Rollout) -> Result<()> {
 async fn remove_hook(engine: &Engine, group: &Group) -> Result<Option<String>> {
     let (policy, found) = (group.policy(), engine.aws.termination_hooks(&group.name).await?);
     let draining = if hook::ours(&found).is_some_and(|it| it.topic == engine.stack.hook().topic) {
-        !hooks::remove_if_idle(&engine.aws, group).await?
+        !hooks::remove_if_idle(engine, group).await?
     } else {
         let through_owners_hook = policy.hook.is_some() && policy.is_managed();
         through_owners_hook

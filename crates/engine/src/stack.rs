@@ -25,6 +25,8 @@ pub struct Stack {
     /// Only those functions know these that need them.
     pub repoint_function: Option<String>,
     pub source_table: Option<String>,
+    /// The rule that sends the ends of tasks to the drain function.
+    pub task_rule: Option<String>,
 }
 
 impl Stack {
@@ -55,6 +57,7 @@ impl Stack {
             template_rollback: get("TemplateRollback")? == "true",
             repoint_function: output("RepointFunction"),
             source_table: output("SourceTable"),
+            task_rule: output("TaskRule"),
         })
     }
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::concurrent::all_of;
 use crate::rollout::{aftermath, lock};
 use crate::store::{Record, Store, Stored, until_no_conflict};
-use crate::{Engine, Error, Result, drain, groups, repoint};
+use crate::{Engine, Error, Result, drain, groups, repoint, scale_out};
 
 type ByName<T> = BTreeMap<String, Stored<T>>;
 
@@ -39,7 +39,9 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
         futures_util::try_join!(load::<LastSeen>(store), load::<Rollout>(store), load::<Drain>(store))?;
     let (at, all) = (engine.now(), engine.aws.groups().await?);
 
-    let (mut draining, mut reconciling, mut watching) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut draining, mut reconciling, mut watching, mut scaling) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let has_drains = !drains.is_empty();
     for group in &all {
         let (last_seen, rollout) = (take(&mut seen, &group.name), take(&mut rollouts, &group.name));
         // A record that cannot be read may be that of a rollout.
@@ -49,6 +51,9 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
             |_: &String, it: &mut Stored<Drain>| it.value.as_ref().is_some_and(|it| it.group == group.name);
         let own: ByName<Drain> = drains.extract_if(.., is_own).collect();
         let tagged = group.policy().mode.is_some();
+        if tagged && own.values().any(|it| it.value.as_ref().is_some_and(Drain::is_held_by_hook)) {
+            scaling.push(scale_out::follow_alarms(engine, group));
+        }
         if tagged || !own.is_empty() {
             draining.push(sweep_drains(engine, group, own, rolling, at));
         }
@@ -61,7 +66,8 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
             reconciling.push(groups::reconcile(engine, group, last_seen, rollout));
         }
     }
-    let (drained, reconciled) = futures_util::join!(all_but_races(draining), all_but_races(reconciling));
+    let (drained, reconciled, scaled) =
+        futures_util::join!(all_but_races(draining), all_but_races(reconciling), all_but_races(scaling));
 
     // What is left belongs to no group.
     let left = [
@@ -69,9 +75,10 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
         all_but_races(drains.into_values().map(async |mut stored| store.delete(&mut stored).await)).await,
         all_but_races(seen.into_values().map(|stored| forget_group(engine, stored))).await,
     ];
+    let switched = drain::switch_task_events(engine, has_drains).await;
     let watched = all_but_races(watching).await;
     let unread = [bad_seen, bad_rollouts, bad_drains].into_iter().flat_map(BTreeMap::into_values);
-    [drained, reconciled, watched].into_iter().chain(left).chain(unread.map(Err)).collect()
+    [drained, reconciled, scaled, switched, watched].into_iter().chain(left).chain(unread.map(Err)).collect()
 }
 
 /// The repoint function forgets a group when it finds it gone.

@@ -54,8 +54,9 @@ pub async fn with_health(
 ) -> Result<()> {
     of_services(aws, cluster, names).await?;
     aws.add_services(&cluster.name, &mut cluster.services, names.iter().map(String::as_str)).await?;
+    let services = names.iter().filter_map(|name| cluster.services.get(name));
     let balancers: BTreeSet<&Balancer> =
-        names.iter().filter_map(|it| cluster.services.get(it)).flat_map(|it| &it.balancers).collect();
+        services.flat_map(|it| it.balancers.iter().flat_map(|own| it.with_alternates(own))).collect();
     read_balancers(aws, balancers, health).await?;
     let arns: BTreeSet<&String> =
         names.iter().flat_map(|name| cluster.tasks_of(name)).map(|(_, it)| &it.definition).collect();

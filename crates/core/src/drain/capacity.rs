@@ -13,12 +13,25 @@ fn is_emptying(group: &Group) -> bool {
     group.deleting || group.sizes.desired == Units::ZERO
 }
 
-/// The cluster in which service tasks wait for a place, if their group is going to zero.
-pub fn cluster_losing_hosts<'a>(drain: &'a Drain, group: &Group, policy: &Policy) -> Option<&'a str> {
-    let mut replicas = drain.tasks_of(&[TaskKind::Replica], policy);
-    let waiting =
-        replicas.find(|it| !it.is_told_to_stop()).filter(|_| drain.hook.is_some() && is_emptying(group));
-    Some(&drain.registration_of(&waiting?.task)?.cluster)
+/// The services whose tasks wait for a place, with their cluster, if the group is going to zero.
+pub fn services_losing_hosts<'a>(
+    drain: &'a Drain,
+    group: &Group,
+    policy: &'a Policy,
+) -> Option<(&'a str, BTreeSet<&'a str>)> {
+    let waiting = || drain.tasks_of(&[TaskKind::Replica], policy).filter(|it| !it.is_told_to_stop());
+    let first = waiting().next().filter(|_| drain.hook.is_some() && is_emptying(group))?;
+    Some((
+        &drain.registration_of(&first.task)?.cluster,
+        waiting().filter_map(|it| it.task.service()).collect(),
+    ))
+}
+
+/// The group behind each capacity provider, which names it by ARN or by name. None if one has no group,
+/// so that ECS finds instances for it elsewhere.
+pub fn provider_groups(named: &[Option<String>], groups: &[Group]) -> Option<Vec<Group>> {
+    let names: Vec<&String> = named.iter().map(Option::as_ref).collect::<Option<_>>()?;
+    Some(groups.iter().filter(|it| names.contains(&&it.arn) || names.contains(&&it.name)).cloned().collect())
 }
 
 /// The instances that are no place for tasks, since their groups are going to zero.

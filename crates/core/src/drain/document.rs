@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{Document, Drain};
-use crate::CommandState;
-use crate::time::{BROKEN_AFTER, passed, seconds};
+use crate::time::{BROKEN_AFTER, STALE, passed, seconds};
+use crate::{COMMAND_STARTS_WITHIN, CommandState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DocumentStep {
@@ -27,7 +27,14 @@ impl Drain {
         let (document, step) = match (state, &self.document) {
             (CommandState::Succeeded { .. }, _) => (Document::Succeeded, DocumentStep::Ended),
             (CommandState::Failed { status }, _) => (Document::Failed(status), DocumentStep::Ended),
-            (CommandState::Running, _) | (_, Some(Document::Running)) => {
+            (CommandState::Undelivered { status }, _) => {
+                (Document::Undeliverable(status), DocumentStep::Ended)
+            }
+            // Systems Manager says so itself only after the document's own timeout, an hour by default.
+            (CommandState::Pending { sent }, _) if passed(sent, COMMAND_STARTS_WITHIN + STALE, now) => {
+                (Document::Undeliverable("the command did not start".into()), DocumentStep::Ended)
+            }
+            (CommandState::Running | CommandState::Pending { .. }, _) | (_, Some(Document::Running)) => {
                 (Document::Running, DocumentStep::Wait)
             }
             // A send whose reply was lost gets time to show before it is repeated.

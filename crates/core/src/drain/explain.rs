@@ -18,7 +18,7 @@ pub fn skipped_document_alert(drain: &Drain) -> Option<Alert> {
         return None;
     };
     let text = format!(
-        "{}: {} was released without its drain document, because Systems Manager did not reach it for 10 minutes \
+        "{}: {} was released without its drain document, because Systems Manager could not reach it \
          ({why}). Check the SSM agent and the instance profile of the group's instances.",
         drain.group, drain.instance
     );
@@ -70,7 +70,7 @@ pub fn advice(drain: &Drain, policy: &Policy, placement: Option<Placement>) -> S
             return format!("See the command in Systems Manager. To go on without it: {release}");
         }
         Some(Hold::CallFailed { .. }) => return advice_without_ecs(drain),
-        Some(Hold::NotDraining | Hold::Confirming | Hold::Unlisted) => {
+        Some(Hold::NotDraining | Hold::Confirming | Hold::Joining | Hold::Unlisted) => {
             "See the container instance in ECS.".into()
         }
     };

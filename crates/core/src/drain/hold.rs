@@ -14,6 +14,8 @@ pub enum Hold {
     NotDraining,
     /// It looks empty, but a stale listing could be hiding a task.
     Confirming,
+    /// It has just launched, and may join its cluster and get tasks before any read shows that.
+    Joining,
     /// ECS counts more tasks on it than it lists.
     Unlisted,
     Task {
@@ -41,6 +43,7 @@ impl fmt::Display for Hold {
         match self {
             Hold::NotDraining => write!(f, "waiting for ECS to accept DRAINING"),
             Hold::Confirming => write!(f, "confirming that no task is left"),
+            Hold::Joining => write!(f, "waiting to see whether it joins its cluster"),
             Hold::Unlisted => write!(f, "waiting for a task that ECS counts but does not list"),
             Hold::Task { task, others } => {
                 let goal = if task.service().is_some() || task.asked_to_stop { "stop" } else { "finish" };

@@ -2,7 +2,9 @@
 
 pub mod capacity;
 mod document;
+mod events;
 pub mod explain;
+mod freshness;
 mod hold;
 mod observation;
 mod record;
@@ -12,6 +14,8 @@ mod timer;
 mod verdict;
 
 pub use document::{DocumentStep, SendFailure};
+pub use events::{AfterEvent, DrainedHost};
+pub use freshness::{Freshness, ReturnStep};
 pub use hold::Hold;
 pub use observation::{DrainObservation, HostStep, Occasion};
 pub use record::{Claim, Document, Drain, HookWait, Registration, TaskKind, TaskRecord};

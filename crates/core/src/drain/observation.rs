@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Drain, Registration};
+use super::{Drain, Freshness, Registration};
 use crate::policy::Policy;
-use crate::time::{STALE, passed, seconds};
+use crate::time::{LONGEST_STALE, STALE, passed, seconds};
 use crate::{Host, HostStatus, Service};
 
 /// How long a listing serves while a known task holds the instance anyway.
@@ -31,8 +31,8 @@ pub struct DrainObservation {
     pub counted: usize,
     /// Some of its CPU or memory is taken.
     pub in_use: bool,
-    /// The group is going to zero, and the cluster has no other capacity, active or on its way.
-    pub nowhere_to_go: bool,
+    /// The group is going to zero, and these services have no other capacity, active or on its way.
+    pub nowhere_to_go: BTreeSet<String>,
     /// Behind a dead agent: the services that are whole without their tasks here.
     pub replaced: BTreeSet<String>,
 }
@@ -69,6 +69,7 @@ impl Drain {
         // Without a hook, a rollout may be waiting for the list to settle.
         let held = self.has_live_work(policy)
             && listed_within(LISTING_WHILE_HELD)
+            && !self.lacks_counted_task()
             && (self.hook.is_some() || self.is_settled());
         // A machine that was in no cluster may have joined one since, and is open to tasks.
         let joined = !self.registrations.is_empty();
@@ -80,7 +81,8 @@ impl Drain {
     /// For when the hosts have been described.
     pub fn needs_listing(&self, reads: Reads, seen: &DrainObservation) -> bool {
         let missing = self.tasks.values().any(|record| record.missing.is_some());
-        reads.search || (self.settled.is_none() && !reads.held) || missing || self.may_lack_a_task(seen)
+        let is_unsure = self.settled.is_none() || self.needs_fresher_listing();
+        reads.search || (is_unsure && !reads.held) || missing || self.may_lack_a_task(seen)
     }
 
     /// Whether ECS's figures for the instance point to a task that is not remembered.
@@ -90,6 +92,7 @@ impl Drain {
 
     pub fn add_registration(&mut self, cluster: &str, arn: String) {
         if self.registrations.iter().all(|known| known.arn != arn) {
+            self.listening = None;
             self.registrations.push(Registration {
                 cluster: cluster.to_owned(),
                 arn,
@@ -106,6 +109,9 @@ impl Drain {
         seen: &mut DrainObservation,
         now: Timestamp,
     ) -> Option<HostStep> {
+        if host.is_some_and(|host| self.note_if_late(index, host, now)) {
+            return None;
+        }
         let only_by_hand = self.is_only_by_hand();
         let Registration { was_active, draining_since, disconnected, .. } = &mut self.registrations[index];
         let connected = host.filter(|host| host.connected);
@@ -119,10 +125,14 @@ impl Drain {
             (status @ HostStatus::Active, _) | (status @ HostStatus::Draining, None)
                 if *was_active || status == HostStatus::Active =>
             {
+                if draining_since.is_some() {
+                    self.freshness = Freshness::default();
+                }
                 (*was_active, *draining_since, self.settled) = (true, None, None);
                 return Some(HostStep::SetDraining);
             }
             (HostStatus::Registering, _) => (*draining_since, self.settled) = (None, None),
+            (HostStatus::Draining, None) => self.note_draining(index, host?, now - LONGEST_STALE, now),
             (_, since) => *draining_since = since.or(Some(now)),
         }
         None

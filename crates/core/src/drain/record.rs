@@ -5,15 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Hold;
+use super::{Freshness, Hold};
 use crate::hook::TerminationHook;
 use crate::policy::Policy;
-use crate::time::{STALE, passed};
+use crate::time::{LONGEST_STALE, STALE, passed};
 use crate::{InstanceId, Stage, Task};
-
-/// ECS advises allowing this long for a task to show. One that is neither described nor listed for
-/// longer stopped so long ago that ECS has forgotten it.
-const FORGOTTEN: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Drain {
@@ -39,6 +35,11 @@ pub struct Drain {
     pub last_listing: Option<Timestamp>,
     /// When the listing began that first made [`Drain::is_settled`] true.
     pub settled: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Freshness::is_empty")]
+    pub freshness: Freshness,
+    /// Since when the ends of its tasks are announced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listening: Option<Timestamp>,
     /// Every task seen on it and not yet described as stopped, by ARN.
     pub tasks: BTreeMap<String, TaskRecord>,
     /// The latest of those described as stopped, which need not be described again.
@@ -123,6 +124,9 @@ pub struct Registration {
     #[serde(rename = "closed")]
     pub draining_since: Option<Timestamp>,
     pub disconnected: Option<Timestamp>,
+    /// ECS's version of it, as of its last change between ACTIVE and DRAINING.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,7 +148,7 @@ pub enum Document {
     Running,
     Succeeded,
     Failed(String),
-    /// Systems Manager never accepted the command for this instance.
+    /// Systems Manager never accepted the command for this instance, or never delivered it.
     Undeliverable(String),
 }
 
@@ -212,18 +216,23 @@ impl Drain {
         self.registrations.iter().find(|registration| registration.arn == task.host)
     }
 
+    pub fn is_held_by_hook(&self) -> bool {
+        self.hook.is_some() && !self.is_released()
+    }
+
     pub fn is_released(&self) -> bool {
         self.hook.as_ref().is_some_and(|hook| hook.released)
     }
 
     /// Whether the task list can be trusted to be whole: it has been read more than once, and once
-    /// so long after the last placement that no stale read could hide a task.
+    /// well after the last placement and the last read that was seen to lag.
     pub fn is_settled(&self) -> bool {
         let (Some(first), Some(last)) = (self.first_listing, self.last_listing) else { return false };
         let drained_in_time = |registration: &Registration| {
             registration.draining_since.is_some_and(|at| passed(at, STALE, last))
         };
-        passed(first, STALE, last) && self.registrations.iter().all(drained_in_time)
+        let has_caught_up = self.freshness.lagged_at().is_none_or(|at| passed(at, STALE, last));
+        has_caught_up && passed(first, STALE, last) && self.registrations.iter().all(drained_in_time)
     }
 
     /// A task that is told to stop moves from one list to the other, and stale reads can miss it in
@@ -235,8 +244,9 @@ impl Drain {
     /// Takes in a listing that began at `began`. A task that ECS still lists is never forgotten.
     pub fn note_listing(&mut self, listed: &BTreeSet<String>, began: Timestamp) {
         self.tasks.retain(|arn, record| {
-            // One that was never described may have been an old entry among the stopped.
-            let patience = if record.task.stage == Stage::Unknown { STALE } else { FORGOTTEN };
+            // One that was never described may have been an old entry among the stopped. Any other that is
+            // missing for longer than a read can lag stopped so long ago that ECS has forgotten it.
+            let patience = if record.task.stage == Stage::Unknown { STALE } else { LONGEST_STALE };
             listed.contains(arn) || !record.missing.is_some_and(|since| passed(since, patience, began))
         });
         self.first_listing.get_or_insert(began);
@@ -301,7 +311,7 @@ impl TaskRecord {
         TaskRecord { task, stop_sent: None, missing: None }
     }
 
-    /// Whether it holds resources, so that ECS will announce its end.
+    /// Whether its containers have yet to exit.
     pub fn is_live(&self) -> bool {
         self.missing.is_none()
             && matches!(self.task.stage, Stage::Starting | Stage::Running | Stage::ShuttingDown)

@@ -12,6 +12,8 @@ const STOP_AFTER_SPOT_NOTICE: SignedDuration = seconds(85);
 /// The longest that a stopped task can need: an hour of deregistration, less a margin that keeps
 /// the default drain timeout inside Auto Scaling's 48 hours.
 const LONGEST_STOP: SignedDuration = SignedDuration::from_mins(55);
+/// An instance of an ECS group that is younger than this, and in no cluster, is likely to be joining.
+const BOOTS_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 /// An instance this old is not about to join a cluster.
 const JOINS_WITHIN: SignedDuration = SignedDuration::from_mins(30);
 
@@ -46,7 +48,9 @@ impl StopReason {
         match self {
             StopReason::Forced => "changeover: an operator released the instance",
             StopReason::Deadline => "changeover: the instance cannot be held any longer",
-            StopReason::NowhereToGo => "changeover: the cluster's last instances are terminating",
+            StopReason::NowhereToGo => {
+                "changeover: the last instances that the service may use are terminating"
+            }
             StopReason::StandalonePolicy => {
                 "changeover: the instance is draining, and standalone-tasks says to stop"
             }
@@ -81,6 +85,7 @@ pub fn verdict(drain: &Drain, seen: &DrainObservation, policy: &Policy, now: Tim
     case.not_draining()
         .or_else(|| case.work())
         .or_else(|| case.unconfirmed())
+        .or_else(|| case.joining())
         .or_else(|| case.unlisted())
         .or_else(|| case.document())
         .or_else(|| case.daemons())
@@ -111,7 +116,7 @@ impl Case<'_> {
         let stops: [(bool, &[TaskKind], StopReason); 4] = [
             (self.drain.forced, everything, StopReason::Forced),
             (self.overdue(), everything, StopReason::Deadline),
-            (self.seen.nowhere_to_go, &[TaskKind::Replica], StopReason::NowhereToGo),
+            (!self.seen.nowhere_to_go.is_empty(), &[TaskKind::Replica], StopReason::NowhereToGo),
             (
                 standalone_until.is_some_and(|at| at <= self.now),
                 &[TaskKind::Standalone],
@@ -136,13 +141,21 @@ impl Case<'_> {
         Some(Verdict::Hold { why: Hold::Confirming, again: Some(self.settles()) })
     }
 
+    fn joining(&self) -> Option<Verdict> {
+        let is_young = !passed(self.seen.launched.unwrap_or(self.drain.began), BOOTS_WITHIN, self.now);
+        let is_outside = self.drain.registrations.is_empty() && self.seen.group_uses_ecs;
+        (is_outside && is_young && self.drain.hook.is_some() && !self.must_go_now())
+            .then(|| self.hold_for(Hold::Joining, seconds(10)))
+    }
+
     fn unlisted(&self) -> Option<Verdict> {
         if self.seen.counted > self.drain.tasks.len() && !self.must_go_now() {
             return Some(self.hold_for(Hold::Unlisted, seconds(2)));
         }
         let doubt =
             self.drain.may_lack_a_task(self.seen) && self.drain.is_draining() && !self.drain.is_certain();
-        doubt.then(|| self.hold_for(Hold::Confirming, seconds(2)))
+        let is_stale = self.drain.needs_fresher_listing() && !self.must_go_now();
+        (doubt || is_stale).then(|| self.hold_for(Hold::Confirming, seconds(2)))
     }
 
     fn document(&self) -> Option<Verdict> {
@@ -175,8 +188,14 @@ impl Case<'_> {
     fn stop(&self, kinds: &[TaskKind], why: StopReason) -> Option<Verdict> {
         // A task counts as standalone while its service is not described, but is never stopped as one.
         let in_doubt = |record: &TaskRecord| record.task.service().is_some() || record.missing.is_some();
-        let running = |record: &&TaskRecord| {
-            !(record.is_told_to_stop() || (why == StopReason::StandalonePolicy && in_doubt(record)))
+        let has_no_place = |record: &TaskRecord| {
+            record.task.service().is_some_and(|it| self.seen.nowhere_to_go.contains(it))
+        };
+        let running = |record: &&TaskRecord| match why {
+            _ if record.is_told_to_stop() => false,
+            StopReason::StandalonePolicy => !in_doubt(record),
+            StopReason::NowhereToGo => has_no_place(record),
+            _ => true,
         };
         let tasks: Vec<String> = self
             .drain
@@ -198,8 +217,8 @@ impl Case<'_> {
             Some(_) => Hold::AgentGone { task },
             None => Hold::Task { task, others: alive.len() - 1 },
         };
-        // ECS announces a task's resources coming free, which can be before it reports STOPPED.
-        // It does not announce that a missing task can now be described.
+        // ECS does not announce that a missing task can now be described, and the last of a task's
+        // stages is too short to be worth an event.
         if !alive.iter().any(|record| record.is_live()) || alive.iter().any(|record| record.missing.is_some())
         {
             return Some(self.hold_for(why, seconds(2)));
@@ -239,7 +258,12 @@ impl Case<'_> {
     fn settles(&self) -> Timestamp {
         let drain_starts =
             self.drain.registrations.iter().filter_map(|registration| registration.draining_since);
-        drain_starts.chain(self.drain.first_listing).max().unwrap_or(self.now) + STALE
+        drain_starts
+            .chain(self.drain.first_listing)
+            .chain(self.drain.freshness.lagged_at())
+            .max()
+            .unwrap_or(self.now)
+            + STALE
     }
 
     fn hold_for(&self, why: Hold, span: SignedDuration) -> Verdict {

@@ -2,7 +2,7 @@
 //! group's instances is thus not waited for.
 
 use super::{Gate, GateFailure, Member, Observation, Read};
-use crate::Stage;
+use crate::{Host, InstanceId, Stage, TaskDetails};
 
 pub struct Daemons;
 
@@ -34,15 +34,40 @@ impl Gate for Daemons {
     fn judge(&self, seen: &Observation, member: &Member) -> Option<GateFailure> {
         let host = seen.host(member)?;
         let runs = |name: &str| {
-            let mut tasks = seen.fleet.evidence.tasks.iter().filter(|it| it.task.host == host.arn);
-            tasks.any(|it| {
+            tasks_on(seen, host).any(|it| {
                 it.task.service() == Some(name)
                     && it.task.stage == Stage::Running
                     && it.healthy != Some(false)
             })
         };
         required(seen)
-            .find(|name| !runs(name))
+            .find(|name| !runs(name) && !is_crowded_out(seen, host, name))
             .map(|name| GateFailure::DaemonNotRunning { service: name.clone() })
     }
+}
+
+fn tasks_on<'a>(seen: &'a Observation, host: &'a Host) -> impl Iterator<Item = &'a TaskDetails> {
+    seen.fleet.evidence.tasks.iter().filter(|it| it.task.host == host.arn)
+}
+
+/// Whether the host could hold all its daemons, but other tasks have taken this one's room. That says
+/// nothing of the image.
+fn is_crowded_out(seen: &Observation, host: &Host, name: &str) -> bool {
+    let needs = |name: &str| seen.fleet.cluster.as_ref().and_then(|it| Some(&it.services.get(name)?.needs));
+    let all = || required(seen).filter_map(|name| needs(name));
+    let has_size = all().map(|it| it.cpu).sum::<u32>() <= host.registered.cpu
+        && all().map(|it| it.memory).sum::<u32>() <= host.registered.memory;
+    let is_full = needs(name).is_some_and(|it| it.cpu > host.room.cpu || it.memory > host.room.memory);
+    let is_listed = tasks_on(seen, host).count() >= host.counted_tasks.max(1) as usize;
+    has_size && is_full && is_listed && tasks_on(seen, host).all(|it| it.task.service() != Some(name))
+}
+
+/// An instance that has just passed the gates without this daemon.
+pub fn first_crowded_out(seen: &Observation) -> Option<(InstanceId, String)> {
+    let mut passing =
+        seen.fleet.group.members.iter().filter(|it| it.gate.is_none() && Daemons.applies_to(seen, it));
+    passing.find_map(|member| {
+        let host = seen.host(member)?;
+        Some((member.id.clone(), required(seen).find(|name| is_crowded_out(seen, host, name))?.clone()))
+    })
 }

@@ -4,7 +4,7 @@
 //! the engine reads what [`to_read`] names into the fleet's evidence, and then calls [`judge`].
 
 mod auto_scaling;
-mod daemons;
+pub mod daemons;
 mod ecs_agent;
 mod failure;
 mod load_balancers;

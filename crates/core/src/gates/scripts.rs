@@ -71,11 +71,15 @@ pub fn after_command(
         CommandState::Succeeded { output } => {
             return after_document(output.lines().any(|line| line.trim() == GO_LAST), policy, now);
         }
-        CommandState::Failed { status } => Check::document_failed(status, now),
+        CommandState::Failed { status } | CommandState::Undelivered { status } => {
+            Check::document_failed(status, now)
+        }
         CommandState::NotFound if passed(sent, seconds(60), now) => {
             Check::document_failed("it did not start".into(), now)
         }
-        CommandState::NotFound | CommandState::Running => Check::Running { sent, failed_before },
+        CommandState::NotFound | CommandState::Running | CommandState::Pending { .. } => {
+            Check::Running { sent, failed_before }
+        }
     })
 }
 

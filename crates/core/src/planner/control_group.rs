@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::PlanContext;
 use crate::deaths::{self, Case, Side, Usual, Verdict};
 use crate::rollout::{Decision, Inspection, Reason, Role, Scope, ServiceBaseline, ServiceRecord, Step, Wait};
@@ -95,7 +97,31 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
     // A second for each call leaves nearly all of ECS's twenty to the drains.
     let running: usize = names.iter().map(|name| cluster.tasks_of(name).len()).sum();
     let calls = (cluster.stopped_listed + 2 * running) / 100 + names.len();
-    Some(Decision::NoteDeaths { outages, suspects, due: cx.now + seconds((calls as i64).clamp(10, 120)) })
+    let due = cx.now + seconds((calls as i64).clamp(10, 120));
+    Some(Decision::NoteDeaths { outages, suspects, failed_starts: failed_starts(cx, cluster), due })
+}
+
+/// The services that have failed to start on an old instance, each with its latest such failure anywhere.
+fn failed_starts(cx: &PlanContext, cluster: &Cluster) -> BTreeMap<String, Timestamp> {
+    let old: BTreeSet<&String> =
+        cluster.hosts.values().filter(|it| side(cx, it) == Some(Side::Old)).map(|it| &it.arn).collect();
+    let failures = || {
+        cluster.stopped.iter().flatten().filter_map(|it| {
+            Some((
+                it.task.service()?,
+                &it.task.host,
+                it.stop.as_ref().filter(|stop| stop.is_failed_start())?.at,
+            ))
+        })
+    };
+    let on_old = failures().filter(|(_, host, _)| old.contains(host));
+    let mut latest: BTreeMap<String, Timestamp> = on_old.map(|(name, _, at)| (name.to_owned(), at)).collect();
+    for (name, _, at) in failures() {
+        if let Some(known) = latest.get_mut(name) {
+            *known = at.max(*known);
+        }
+    }
+    latest
 }
 
 /// Whether the service has, or has lately had, a task on one of the group's instances.

@@ -3,6 +3,7 @@
 //! One pass is [`Observation::track`], [`Observation::decide`] and [`Observation::commit`].
 
 pub mod barriers;
+mod busy;
 mod canaries;
 mod context;
 mod control_group;
@@ -39,6 +40,13 @@ use crate::time::{STALE, passed, seconds};
 use crate::{Units, WayBack, strategy};
 
 fn next(cx: &PlanContext) -> Decision {
+    match wanted(cx) {
+        Decision::Step(step) => busy::clear_the_way(cx, &step).unwrap_or(step).into(),
+        decision => decision,
+    }
+}
+
+fn wanted(cx: &PlanContext) -> Decision {
     if let Some(decision) = retype::carry_on(cx) {
         return decision;
     }
@@ -174,8 +182,8 @@ fn conclude(cx: &PlanContext) -> Decision {
         let wait = if left.state == State::Standby { Wait::Standby } else { Wait::Protected };
         return Step::Wait(wait(left.id()), WaitMode::UntilWoken(waits::backoff(cx))).into();
     }
-    if let Some(id) = zones::correction(cx) {
-        return Decision::ReplaceForZones(id);
+    if let Some(decision) = zones::correction(cx) {
+        return decision;
     }
     let bake = barriers::wait_at(cx, Barrier::End).filter(|_| strategy::of(cx).rules().has_checkpoints);
     bake.or_else(|| recovery::confirm_whole(cx)).unwrap_or_else(|| succeed(cx))

@@ -8,7 +8,7 @@ use super::{PlanContext, control_group, next, sentence};
 use crate::deaths::FailedImage;
 use crate::drain::Drain;
 use crate::policy::Policy;
-use crate::rollout::{Role, Rollout, Step};
+use crate::rollout::{Role, Rollout, Step, Wait};
 use crate::time::{BROKEN_AFTER, passed, seconds};
 use crate::{Cluster, Ec2Instance, Fleet, Host, Member, Units, set, strategy};
 
@@ -37,6 +37,17 @@ impl Observation {
                 None => {}
             }
         }
+    }
+
+    /// For when [`Observation::track`] has returned false.
+    pub fn wait_for_reads(&self) -> Step {
+        let since = self
+            .rollout
+            .waiting
+            .as_ref()
+            .filter(|it| it.wait == Wait::Settling)
+            .map_or(self.now, |it| it.since);
+        Step::poll(Wait::Settling, (self.now.duration_since(since) / 10).max(seconds(4)))
     }
 
     /// Notes a step in the record, which must be stored before the step is taken.

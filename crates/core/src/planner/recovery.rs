@@ -1,6 +1,6 @@
 //! Whether a service that has been moved is whole again, and whether ECS is free to make it so.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{InstanceView, PlanContext, waits};
 use crate::fit::{FreeCapacity, Obstacle};
@@ -11,6 +11,9 @@ use crate::{Cluster, HostStatus, InstanceId, Service};
 
 /// A deployment may be stuck because of the image, so it is no excuse for ever.
 const LONGEST_DEPLOYMENT: SignedDuration = SignedDuration::from_hours(1);
+
+/// ECS waits up to 27 minutes before it tries again a service whose tasks have failed to start.
+const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(28);
 
 fn is_new(cx: &PlanContext, id: &InstanceId) -> bool {
     cx.get(id).is_some_and(|view| view.role == Role::New)
@@ -54,7 +57,13 @@ pub fn excuse(cx: &PlanContext, cluster: &Cluster, name: &str, needs_room: bool)
     let is_on_trial = |(id, task): &(InstanceId, _)| {
         is_new(cx, id) && !cluster.is_healthy(id, task, &cx.fleet.evidence.balancers, cx.now)
     };
-    if cluster.tasks_of(name).iter().any(is_on_trial) {
+    let is_backing_off = |failed: &Timestamp| {
+        !passed(*failed, LONGEST_BACK_OFF, cx.now)
+            && cluster.tasks_of(name).iter().all(|(_, task)| task.started <= Some(*failed))
+    };
+    if cx.rollout.progress.failed_starts.get(name).is_some_and(is_backing_off) {
+        Some("its tasks have failed to start on old instances too, and ECS is slow to try again".into())
+    } else if cluster.tasks_of(name).iter().any(is_on_trial) {
         None
     } else if cluster.tasks_of(name).len() + stopping.count() >= service.most_tasks() {
         Some("its maximum percent lets ECS start no task until another has stopped".into())

@@ -6,7 +6,7 @@ use super::{InstanceView, PlanContext, waits};
 use crate::policy::show_duration;
 use crate::rollout::{Action, Decision, Retyping, StateName, Step, Wait};
 use crate::set;
-use crate::time::{STALE, passed, seconds};
+use crate::time::{LONGEST_STALE, STALE, passed, seconds};
 
 /// How often a call is made before the new type is given up.
 const TRIES: u32 = 3;
@@ -35,8 +35,11 @@ pub fn carry_on(cx: &PlanContext) -> Option<Decision> {
         return Some(Decision::EndRetype(Some(format!("{id} left the set while it was being changed"))));
     };
     let started = matches!(change.call, Some((Action::Start(_), _)));
-    // A read from before the latest call would show that call as never made.
-    let fresh = change.call.as_ref().is_none_or(|(_, at)| passed(*at, STALE, cx.now));
+    // A read from before the latest call would show that call as never made. A start shows in the launch time.
+    let fresh = change.call.as_ref().is_none_or(|(_, at)| {
+        let is_dated = cx.rollout.refused.is_some() || (started && instance.launched >= Some(*at - STALE));
+        passed(*at, if is_dated { STALE } else { LONGEST_STALE }, cx.now)
+    });
     let retyped = instance.instance_type == *to;
     let untouched = matches!(change.call, None | Some((Action::Stop(_), _)));
     if cx.rollout.ending().is_some() && untouched && *to != change.from {

@@ -64,6 +64,7 @@ fn action(action: &Action) -> String {
         Action::EnterStandby(ids) => format!("moving {} to standby", some(ids)),
         Action::ExitStandby(ids) => format!("bringing {} back from standby", some(ids)),
         Action::Terminate { instances, .. } => format!("terminating {}", some(instances)),
+        Action::AbandonLaunch(ids) => format!("abandoning the launch of {}", some(ids)),
         Action::DiscardWarm(ids) => format!("discarding {} from the warm pool", some(ids)),
         Action::Stop(id) => format!("stopping {id}"),
         Action::Retype(id, to) => format!("changing {id} to {to}"),

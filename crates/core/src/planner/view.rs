@@ -6,7 +6,7 @@ use crate::drain::Drain;
 use crate::gates::GateFailure;
 use crate::policy::{Handling, Policy};
 use crate::rollout::{Check, InstanceRecord, Reason, Role, Rollout, Taken};
-use crate::time::{BROKEN_AFTER, passed};
+use crate::time::{BROKEN_AFTER, LONGEST_STALE, passed};
 use crate::{Fleet, Host, HostStatus, InstanceId, Lifecycle, Member};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,14 +59,16 @@ impl<'a> InstanceView<'a> {
         let never_joined = matches!(member.gate, Some(GateFailure::NotJoined { .. }))
             && (rollout.role(member) == Role::Replace(Reason::FailedSource)
                 || record.launched.is_some_and(|at| passed(at, policy.ready_timeout.max(BROKEN_AFTER), now)));
+        let shows_draining = host.is_some_and(|host| host.status == HostStatus::Draining);
+        let has_put_back = rollout.progress.put_back.is_some_and(|at| !passed(at, LONGEST_STALE, now));
         let state = match (member.lifecycle, &member.gate) {
             (Lifecycle::Gone | Lifecycle::Warmed | Lifecycle::WarmedWait, _) => State::Gone,
             (lifecycle, _) if lifecycle.is_leaving() || record.terminated => State::Leaving,
             _ if taken.is_some() => State::Taken,
             (Lifecycle::Standby, _) => State::Standby,
-            _ if drain.is_some() || host.is_some_and(|host| host.status == HostStatus::Draining) => {
-                State::Drained
-            }
+            // A read may still show the drain of one that has been put back.
+            _ if drain.is_none() && shows_draining && has_put_back => State::Unready,
+            _ if drain.is_some() || shows_draining => State::Drained,
             _ if record.booting => State::Booting,
             (_, None) if record.launched.is_some_and(|at| !passed(at, policy.warmup, now)) => State::Unready,
             (_, None) => State::Serving,

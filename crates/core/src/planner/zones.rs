@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{PlanContext, State};
-use crate::rollout::Role;
+use crate::rollout::{Decision, Inspection, Role};
 use crate::time::{passed, seconds};
-use crate::{Group, InstanceId, Member, Units};
+use crate::{Group, Member, Units};
 
 /// More than this, and the zones are uneven for a reason that a replacement does not fix.
 const MOST_CORRECTIONS: u32 = 3;
@@ -45,15 +45,23 @@ pub(super) fn must_end_even(cx: &PlanContext) -> bool {
 
 /// An instance to replace once more, where the zones came out uneven all the same. It costs the
 /// launch that Auto Scaling would make anyway.
-pub(super) fn correction(cx: &PlanContext) -> Option<InstanceId> {
+pub(super) fn correction(cx: &PlanContext) -> Option<Decision> {
     let zones = capacity(cx);
     if !must_end_even(cx) || spread(&zones) <= Units(1) || cx.rollout.progress.corrections >= MOST_CORRECTIONS
     {
         return None;
     }
+    // The zone that is short may have no capacity, and then its launch would go elsewhere again.
+    match cx.fleet.has_failed_launches {
+        None => return Some(Inspection::FailedLaunches.into()),
+        Some(true) => return None,
+        Some(false) => {}
+    }
     let spare = cx.all(|it| it.role == Role::New && it.state == State::Serving && it.handling.is_none());
     let spare = spare.iter().filter(|it| zones.get(it.member.zone.as_str()) == zones.values().max());
-    spare.min_by_key(|it| (Reverse(it.record.launched), it.tasks())).map(|it| it.id())
+    spare
+        .min_by_key(|it| (Reverse(it.record.launched), it.tasks()))
+        .map(|it| Decision::ReplaceForZones(it.id()))
 }
 
 /// How many more may be taken before the launches so far must be seen.
@@ -66,9 +74,10 @@ pub(super) fn before_launches_must_show(cx: &PlanContext) -> usize {
     if extra.is_multiple_of(zones) || cx.sizes.held.desired.0.is_multiple_of(zones) {
         return usize::MAX;
     }
+    let are_launches_failing = cx.rollout.progress.launches_failing_since.is_some();
     let just_taken = cx.rollout.restore.taken.values().any(|taken| !passed(taken.at, seconds(20), cx.now));
     match cx.count(|it| it.is_queued()).checked_sub(extra.next_multiple_of(zones)) {
-        Some(0) if cx.is_launching() || just_taken => 0,
+        Some(0) if (cx.is_launching() && !are_launches_failing) || just_taken => 0,
         None | Some(0) => usize::MAX,
         Some(ahead) => ahead as usize,
     }

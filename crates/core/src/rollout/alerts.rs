@@ -21,7 +21,15 @@ pub fn progress(before: &Rollout, rollout: &Rollout, log_group: &str, now: Times
         );
         Alert::new(format!("{id} refused {since}"), text)
     });
-    [started, refused, waiting(rollout, log_group, now)].into_iter().flatten().collect()
+    let crowded = rollout.progress.crowded.as_ref().filter(|_| before.progress.crowded.is_none());
+    let crowded = crowded.map(|(instance, daemon)| {
+let text = format!(
+            "{group}: new instance {instance} has no room for daemon {daemon}, because other tasks filled it first. \
+             The rollout goes on. ECS starts the daemon once one of them has stopped."
+);
+Alert::new(format!("{id} crowded"), text)
+});
+    [started, refused, crowded, waiting(rollout, log_group, now)].into_iter().flatten().collect()
 }
 
 fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> {

@@ -25,6 +25,7 @@ pub enum Decision {
     NoteDeaths {
         outages: BTreeMap<String, Option<Timestamp>>,
         suspects: BTreeMap<String, bool>,
+        failed_starts: BTreeMap<String, Timestamp>,
         /// When to look again.
         due: Timestamp,
     },

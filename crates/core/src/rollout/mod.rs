@@ -5,6 +5,7 @@ pub mod alerts;
 mod blocker;
 mod decision;
 mod instance;
+mod read_age;
 mod reason;
 mod record;
 mod request;
@@ -15,6 +16,7 @@ mod wait;
 pub use blocker::{Alarm, Blocker, MOST_INSTANCES};
 pub use decision::Decision;
 pub use instance::{Check, InstanceRecord};
+pub use read_age::ReadAge;
 pub use reason::{Reason, Role};
 pub use record::{
     Barrier, Change, ExecutionStatus, Retyping, Rollout, ServiceBaseline, ServiceRecord, Taken,

@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::time::{STALE, passed};
+use super::ReadAge;
+use crate::time::{LONGEST_STALE, passed, seconds};
 use crate::{Sizes, Units};
 
 /// How long our own calls are remembered. A report of a call that is older cannot be told from them.
@@ -31,8 +32,13 @@ pub struct SizeBaseline {
     /// What they were last known to be.
     pub held: Sizes,
     writing: Option<Write>,
-    /// What a stale read could still show, and when that was replaced.
+    /// What a stale read could still show, and when that was replaced: the latest, and those before it.
     earlier: Option<(Sizes, Timestamp)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    older: Vec<(Sizes, Timestamp)>,
+    /// What our last write left, and when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    written: Option<(Sizes, Timestamp)>,
     /// As of when each size's baseline is known.
     as_of: [Timestamp; 3],
     own_calls: Vec<Resize>,
@@ -48,6 +54,12 @@ struct Write {
 impl SizeBaseline {
     pub fn new(sizes: Sizes, now: Timestamp) -> SizeBaseline {
         SizeBaseline { baseline: sizes, held: sizes, as_of: [now; 3], ..SizeBaseline::default() }
+    }
+
+    /// For the group's next rollout, whose reads may still show what this one replaced.
+    pub fn succeeded_by(mut self, sizes: Sizes, now: Timestamp) -> SizeBaseline {
+        self.replace(sizes, now);
+        SizeBaseline { earlier: self.earlier, older: self.older, ..SizeBaseline::new(sizes, now) }
     }
 
     /// The surge that is held now.
@@ -78,18 +90,50 @@ impl SizeBaseline {
         self.writing = None;
     }
 
-    /// Takes in an observation. `may_yet_show` says that our last write could still become visible.
+    /// Auto Scaling has accepted a call that left these sizes.
+    pub fn note_written(&mut self, sizes: Sizes, at: Timestamp) {
+        self.replace(sizes, at);
+        self.written = Some((sizes, at));
+    }
+
+    /// Every call of the change that was noted has been accepted.
+    pub fn end_write(&mut self, at: Timestamp) {
+        if let Some(write) = self.writing.take() {
+            self.note_written(write.to, at);
+        }
+    }
+
+    fn replace(&mut self, sizes: Sizes, at: Timestamp) {
+        if sizes != self.held {
+            self.older.extend(self.earlier.replace((self.held, at)));
+            self.older.retain(|(_, replaced)| !passed(*replaced, LONGEST_STALE, at));
+            self.held = sizes;
+        }
+    }
+
+    /// Whether a size differs from what is held by having a value that it had until lately. The owner may have
+    /// put that back, which the trail, a later launch or time will tell.
+    pub fn may_be_stale(&self, seen: Sizes, age: ReadAge) -> bool {
+        let replaced = self.older.iter().chain(&self.earlier).filter(|(_, at)| age.may_be_before(*at));
+        let mut earlier = replaced
+            .flat_map(|(sizes, _)| self.held.changes_to(*sizes).into_iter().zip(self.held.changes_to(seen)));
+        earlier.any(|(then, now)| then.is_some() && then == now)
+    }
+
+    /// Takes in an observation. `may_yet_show` says that a write with no reply could still become visible.
     /// Returns false if the observation cannot be interpreted yet.
-    pub fn reconcile(&mut self, seen: Sizes, may_yet_show: bool, now: Timestamp) -> bool {
-        if let Some(write) = self.writing.clone() {
-            if seen != write.to && may_yet_show {
-                return false;
-            }
+    pub fn reconcile(&mut self, seen: Sizes, may_yet_show: bool, age: ReadAge) -> bool {
+        if self.may_be_stale(seen, age)
+            || self.writing.as_ref().is_some_and(|write| seen != write.to && may_yet_show)
+        {
+            return false;
+        }
+        if let Some(write) = self.writing.take() {
             let before = self.held;
             let ours = |seen: Units, to: Units, before: Units| if seen == to { to } else { before };
             let between = before.desired.min(write.to.desired)..=before.desired.max(write.to.desired);
             let part_way = write.stepwise && between.contains(&seen.desired);
-            self.held = Sizes {
+            let reached = Sizes {
                 min: ours(seen.min, write.to.min, before.min),
                 desired: if part_way {
                     seen.desired
@@ -98,15 +142,16 @@ impl SizeBaseline {
                 },
                 max: ours(seen.max, write.to.max, before.max),
             };
-            self.writing = None;
-            self.earlier = Some((before, now));
-        }
-        if seen != self.held {
-            if self.earlier.is_some_and(|(sizes, at)| sizes == seen && !passed(at, STALE, now)) {
-                return false;
+            if reached != before {
+                self.note_written(reached, age.now);
             }
-            self.adopt(seen, now);
         }
+        // If our last write shows again, the read that put something else in its place was the older.
+        if self.written.is_none_or(|(written, at)| written != seen || passed(at, LONGEST_STALE * 2, age.now))
+        {
+            self.adopt(seen, age.now);
+        }
+        self.replace(seen, age.now);
         true
     }
 
@@ -125,7 +170,12 @@ impl SizeBaseline {
     /// we wrote over at once. Noting a call twice, or after a later change, does nothing.
     pub fn note_foreign(&mut self, call: &Resize) {
         let newer = |index: usize| call.values[index].filter(|_| call.at > self.as_of[index]);
-        self.rebase(Resize { at: call.at, values: [0, 1, 2].map(newer) });
+        let values = [0, 1, 2].map(newer);
+        self.rebase(Resize { at: call.at, values });
+        // A call after our last also says what the sizes are now. The trail gives whole seconds.
+        if self.writing.is_none() && self.written.is_none_or(|(_, at)| call.at > at) {
+            self.replace(self.held.with(values), call.at + seconds(1));
+        }
     }
 
     fn adopt(&mut self, seen: Sizes, now: Timestamp) {
@@ -136,16 +186,11 @@ impl SizeBaseline {
             change.values[1] = None;
         }
         self.rebase(change);
-        self.held = seen;
     }
 
     /// Each size that someone else wrote becomes its own baseline, and the others make way.
     fn rebase(&mut self, change: Resize) {
-        let ([min, desired, max], baseline) = (change.values, &mut self.baseline);
-        let at_least = min.max(desired).unwrap_or_default();
-        baseline.max = max.unwrap_or(baseline.max).max(at_least);
-        baseline.min = min.unwrap_or(baseline.min).min(desired.unwrap_or(baseline.max));
-        baseline.desired = desired.unwrap_or(baseline.desired).clamp(baseline.min, baseline.max);
+        self.baseline = self.baseline.with(change.values);
         for (as_of, value) in self.as_of.iter_mut().zip(change.values) {
             *as_of = value.map_or(*as_of, |_| change.at);
         }

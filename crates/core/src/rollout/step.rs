@@ -41,6 +41,7 @@ pub enum Inspection {
     Needs(Vec<String>),
     Stopped,
     ScalingPolicies,
+    FailedLaunches,
     WayBack,
 }
 
@@ -87,6 +88,8 @@ pub enum Action {
         instances: Vec<InstanceId>,
         decrement: bool,
     },
+    /// Answers the launch hook that holds each, which terminates it.
+    AbandonLaunch(Vec<InstanceId>),
     DiscardWarm(Vec<InstanceId>),
     Repoint(Target),
     Stop(InstanceId),
@@ -107,6 +110,9 @@ pub struct PendingStep {
     /// The group cannot be pointed at that source, however often it is tried.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_final: bool,
+    /// AWS has answered that the call which failed did nothing.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_refused: bool,
 }
 
 impl WaitMode {

@@ -74,6 +74,9 @@ pub enum Wait {
     },
     Protected(InstanceId),
     Standby(InstanceId),
+    EnteringStandby(InstanceId),
+    /// An instance from before the rollout, whose launch is not the rollout's to give up.
+    LaunchHook(InstanceId),
     #[serde(rename = "rival")]
     ConflictingUpdate(ConflictingUpdate),
     Window {
@@ -194,6 +197,7 @@ impl Wait {
             Wait::Standby(_) => {
                 "Take it out of standby, or set changeover:standby to skip or replace.".into()
             }
+            Wait::LaunchHook(_) => "Complete that hook, or let it time out.".into(),
             Wait::Power { .. } => "See the instance in EC2.".into(),
             Wait::NotServing { .. } => "Repair or terminate that instance.".into(),
             Wait::Launch { .. } | Wait::WarmPool => {
@@ -254,6 +258,11 @@ impl fmt::Display for Wait {
                 write!(f, "waiting for {instance}, which is protected from scale-in")
             }
             Wait::Standby(instance) => write!(f, "waiting for {instance}, which is in standby"),
+            Wait::EnteringStandby(instance) => write!(
+                f,
+                "waiting for {instance}, which is entering standby until its load balancers have let it go"
+            ),
+            Wait::LaunchHook(instance) => write!(f, "waiting for {instance}, which a launch hook holds"),
             Wait::ConflictingUpdate(ConflictingUpdate::InstanceRefresh) => {
                 write!(f, "waiting for an instance refresh to end")
             }

@@ -94,6 +94,7 @@ impl World {
                 zone: zone.to_string(),
                 weight: Units(self.weights[self.launched as usize % self.weights.len()]),
                 lifecycle: Lifecycle::InService,
+                busy: false,
                 healthy: true,
                 protected: false,
                 origin: Origin { source: Some(source(self.image)), instance_type: "m5.large".into() },

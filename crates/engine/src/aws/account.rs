@@ -2,9 +2,10 @@
 
 use aws_sdk_cloudwatch::types::{AlarmType, StateValue};
 use changeover_core::rollout::Alarm;
+use changeover_core::scale_out::AlarmStatus;
 
 use super::{Aws, During, owned};
-use crate::Result;
+use crate::{Result, Unless};
 
 impl Aws {
     /// The last part of the caller's ARN: a user's name, or a role and its session.
@@ -26,24 +27,52 @@ impl Aws {
         Ok(reply.during("GetTrailStatus")?.is_logging() == Some(true))
     }
 
-    /// Those of `names` that are firing or do not exist.
-    pub async fn alarms_not_ok(&self, names: &[String]) -> Result<Vec<Alarm>> {
-        let mut states = Vec::new();
+    /// Those of `names` that exist.
+    pub(crate) async fn alarms(&self, names: &[String]) -> Result<Vec<AlarmStatus>> {
+        let mut found = self.alarms_of(names, &[AlarmType::MetricAlarm, AlarmType::CompositeAlarm]).await?;
+        let others: Vec<String> =
+            names.iter().filter(|name| found.iter().all(|it| it.name != **name)).cloned().collect();
+        // A region that has no log alarms may refuse the type, so it is named only where it could matter.
+        let log = self.alarms_of(&others, &[AlarmType::LogAlarm]).await;
+        found.extend(log.unless(|error| error.code() == "ValidationError")?.unwrap_or_default());
+        Ok(found)
+    }
+
+    async fn alarms_of(&self, names: &[String], types: &[AlarmType]) -> Result<Vec<AlarmStatus>> {
+        // The SDK has a type for each kind, and they share no trait.
+        macro_rules! statuses {
+            ($alarms:expr) => {
+                $alarms.into_iter().flatten().map(|it| AlarmStatus {
+                    name: owned(it.alarm_name),
+                    is_firing: it.state_value == Some(StateValue::Alarm),
+                    actions: it
+                        .alarm_actions
+                        .filter(|_| it.actions_enabled != Some(false))
+                        .unwrap_or_default(),
+                })
+            };
+        }
+        let mut found = Vec::new();
         for batch in names.chunks(100) {
             let request = self.clients.cloudwatch().describe_alarms().set_alarm_names(Some(batch.to_vec()));
-            let request = request.alarm_types(AlarmType::MetricAlarm).alarm_types(AlarmType::CompositeAlarm);
-            for page in request.into_paginator().send().try_collect().await.during("DescribeAlarms")? {
-                states.extend(
-                    page.metric_alarms.into_iter().flatten().map(|it| (it.alarm_name, it.state_value)),
+            let pages = request.set_alarm_types(Some(types.to_vec())).into_paginator().send();
+            for page in pages.try_collect().await.during("DescribeAlarms")? {
+                found.extend(
+                    statuses!(page.metric_alarms)
+                        .chain(statuses!(page.composite_alarms))
+                        .chain(statuses!(page.log_alarms)),
                 );
-                let composite = page.composite_alarms.into_iter().flatten();
-                states.extend(composite.map(|it| (it.alarm_name, it.state_value)));
             }
         }
+        Ok(found)
+    }
+
+    /// Those of `names` that are firing or do not exist.
+    pub async fn alarms_not_ok(&self, names: &[String]) -> Result<Vec<Alarm>> {
+        let all = self.alarms(names).await?;
         let not_ok = names.iter().filter_map(|name| {
-            let found = states.iter().find(|(it, _)| it.as_ref() == Some(name));
-            let alarm = Alarm { name: name.clone(), exists: found.is_some() };
-            found.is_none_or(|(_, state)| *state == Some(StateValue::Alarm)).then_some(alarm)
+            let found = all.iter().find(|it| it.name == *name);
+            found.is_none_or(|it| it.is_firing).then(|| Alarm { name: name.clone(), exists: found.is_some() })
         });
         Ok(not_ok.collect())
     }

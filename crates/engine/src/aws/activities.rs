@@ -15,6 +15,12 @@ pub struct Activity {
     pub ended: Option<Timestamp>,
 }
 
+impl Activity {
+    fn is_launch(&self) -> bool {
+        self.description.starts_with("Launching")
+    }
+}
+
 fn activity(it: &types::Activity) -> Option<Activity> {
     Some(Activity {
         description: owned(it.description()),
@@ -44,15 +50,15 @@ impl Aws {
     pub(crate) async fn failed_launch(&self, group: &str) -> Result<Option<(Timestamp, String)>> {
         let request = self.clients.autoscaling().describe_scaling_activities().auto_scaling_group_name(group);
         let reply = request.max_records(20).send().await.during("DescribeScalingActivities")?;
-        let launches = reply
-            .activities()
-            .iter()
-            .filter_map(activity)
-            .filter(|it| it.description.starts_with("Launching"));
+        let launches = reply.activities().iter().filter_map(activity).filter(Activity::is_launch);
         let latest = launches.max_by_key(|it| it.began);
         Ok(latest
             .filter(|it| matches!(it.status.as_str(), "Failed" | "Cancelled"))
             .map(|it| (it.began, it.message)))
+    }
+
+    pub(crate) async fn has_failed_launches(&self, group: &str, since: Timestamp) -> Result<bool> {
+        Ok(self.activities(group, since).await?.iter().any(|it| it.is_launch() && it.status == "Failed"))
     }
 
     pub(crate) async fn is_refreshing(&self, group: &str) -> Result<bool> {

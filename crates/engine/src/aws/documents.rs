@@ -2,10 +2,10 @@
 
 use aws_sdk_ssm::types::{CommandFilter, CommandFilterKey, CommandInvocationStatus};
 use changeover_core::time::seconds;
-use changeover_core::{CommandState, InstanceId};
+use changeover_core::{COMMAND_STARTS_WITHIN, CommandState, InstanceId};
 use jiff::Timestamp;
 
-use super::{Aws, During};
+use super::{Aws, During, timestamp};
 use crate::{Result, Unless};
 
 /// One command. SendCommand has no idempotency token, so it is found again by its
@@ -35,7 +35,13 @@ impl Aws {
             .send_command()
             .document_name(command.document)
             .instance_ids(&command.instance.0);
-        request.comment(command.comment()).timeout_seconds(600).send().await.during("SendCommand").map(drop)
+        request
+            .comment(command.comment())
+            .timeout_seconds(COMMAND_STARTS_WITHIN.as_secs() as i32)
+            .send()
+            .await
+            .during("SendCommand")
+            .map(drop)
     }
 
     pub(crate) async fn command_state(&self, command: &Command<'_>) -> Result<CommandState> {
@@ -48,15 +54,24 @@ impl Aws {
         let Some(found) = found.iter().find(|it| it.comment() == Some(&command.comment())) else {
             return Ok(CommandState::NotFound);
         };
-        use CommandInvocationStatus::{Cancelled, Failed, Success, TimedOut};
+        use CommandInvocationStatus::{Cancelled, Delayed, Failed, Pending, Success, TimedOut};
+        let outcome = |status: &str| format!("command {}: {status}", found.command_id().unwrap_or_default());
+        // The docs spell these with spaces, and replies without.
+        let details = found.status_details().unwrap_or_default();
+        let is_undelivered =
+            matches!(details.replace(' ', "").as_str(), "Undeliverable" | "DeliveryTimedOut");
         Ok(match found.status() {
             Some(Success) => {
                 let outputs: Vec<&str> =
                     found.command_plugins().iter().filter_map(|plugin| plugin.output()).collect();
                 CommandState::Succeeded { output: outputs.join("\n") }
             }
-            Some(status @ (Failed | TimedOut | Cancelled)) => CommandState::Failed {
-                status: format!("command {}: {status}", found.command_id().unwrap_or_default()),
+            _ if is_undelivered => CommandState::Undelivered { status: outcome(details) },
+            Some(status @ (Failed | TimedOut | Cancelled)) => {
+                CommandState::Failed { status: outcome(status.as_str()) }
+            }
+            Some(Pending | Delayed) => CommandState::Pending {
+                sent: found.requested_date_time().and_then(timestamp).unwrap_or(command.since),
             },
             _ => CommandState::Running,
         })

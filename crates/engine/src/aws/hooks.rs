@@ -1,5 +1,6 @@
 //! Lifecycle hooks.
 
+use aws_sdk_autoscaling::types::LifecycleHook;
 use changeover_core::InstanceId;
 use changeover_core::hook::TerminationHook;
 use changeover_core::time::seconds;
@@ -14,10 +15,22 @@ fn not_pending(error: &Error) -> bool {
 }
 
 impl Aws {
-    pub async fn termination_hooks(&self, group: &str) -> Result<Vec<TerminationHook>> {
+    async fn hooks(&self, group: &str) -> Result<Vec<LifecycleHook>> {
         let request = self.clients.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
-        let hooks =
-            request.send().await.during("DescribeLifecycleHooks")?.lifecycle_hooks.unwrap_or_default();
+        Ok(request.send().await.during("DescribeLifecycleHooks")?.lifecycle_hooks.unwrap_or_default())
+    }
+
+    pub(crate) async fn launch_hooks(&self, group: &str) -> Result<Vec<String>> {
+        let launching = self
+            .hooks(group)
+            .await?
+            .into_iter()
+            .filter(|hook| hook.lifecycle_transition() != Some(TERMINATING));
+        Ok(launching.filter_map(|hook| hook.lifecycle_hook_name).collect())
+    }
+
+    pub async fn termination_hooks(&self, group: &str) -> Result<Vec<TerminationHook>> {
+        let hooks = self.hooks(group).await?;
         let terminating = hooks.into_iter().filter(|hook| hook.lifecycle_transition() == Some(TERMINATING));
         let read = terminating.map(|hook| TerminationHook {
             continues: hook.default_result() == Some("CONTINUE"),
@@ -61,9 +74,29 @@ impl Aws {
 
     /// Always CONTINUE: ABANDON would cut other tools' hooks short. Returns whether the hook held it.
     pub(crate) async fn complete_hook(&self, group: &str, hook: &str, instance: &InstanceId) -> Result<bool> {
+        self.answer_hook(group, hook, instance, "CONTINUE").await
+    }
+
+    /// For a launch hook. Returns whether it held the instance.
+    pub(crate) async fn abandon_launch(
+        &self,
+        group: &str,
+        hook: &str,
+        instance: &InstanceId,
+    ) -> Result<bool> {
+        self.answer_hook(group, hook, instance, "ABANDON").await
+    }
+
+    async fn answer_hook(
+        &self,
+        group: &str,
+        hook: &str,
+        instance: &InstanceId,
+        result: &str,
+    ) -> Result<bool> {
         let request = self.clients.autoscaling().complete_lifecycle_action().auto_scaling_group_name(group);
         let request =
-            request.lifecycle_hook_name(hook).instance_id(&instance.0).lifecycle_action_result("CONTINUE");
+            request.lifecycle_hook_name(hook).instance_id(&instance.0).lifecycle_action_result(result);
         Ok(request.send().await.during("CompleteLifecycleAction").unless(not_pending)?.is_some())
     }
 }

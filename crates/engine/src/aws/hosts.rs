@@ -1,6 +1,6 @@
 //! ECS clusters and their container instances.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use aws_sdk_ecs::types::{
     Attribute, ContainerInstance, ContainerInstanceStatus, Failure, Resource, TargetType,
@@ -59,6 +59,8 @@ fn host(it: &ContainerInstance) -> Host {
             Some("INACTIVE" | "DEREGISTERING" | "REGISTRATION_FAILED") => HostStatus::Inactive,
             _ => HostStatus::Registering,
         },
+        version: it.version(),
+        capacity_provider: it.capacity_provider_name.clone(),
         connected: it.agent_connected(),
         counted_tasks: count(it.running_tasks_count()) + count(it.pending_tasks_count()),
         in_use: cpu < registered.cpu || memory < registered.memory,
@@ -118,13 +120,27 @@ impl Aws {
         Ok(pages.await?.into_iter().flatten().collect())
     }
 
-    /// Whether a running machine that is not `excluded` is ACTIVE in the cluster. It reads no
-    /// further than the first.
-    pub(crate) async fn has_active_host(
-        &self,
-        cluster: &str,
-        excluded: &BTreeSet<&InstanceId>,
-    ) -> Result<bool> {
+    pub(crate) async fn has_cluster(&self, cluster: &str) -> Result<bool> {
+        let reply =
+            self.clients.ecs().list_container_instances().cluster(cluster).max_results(1).send().await;
+        Ok(reply.during("ListContainerInstances").unless(no_cluster)?.is_some())
+    }
+
+    /// Each one's Auto Scaling group, by ARN or by name, if it has one.
+    pub(crate) async fn capacity_providers(&self, names: &[String]) -> Result<Vec<Option<String>>> {
+        let request =
+            self.clients.ecs().describe_capacity_providers().set_capacity_providers(Some(names.to_vec()));
+        let reply = request.send().await.during("DescribeCapacityProviders")?;
+        only_missing("DescribeCapacityProviders", reply.failures())?;
+        let found = |name: &String| reply.capacity_providers().iter().find(|it| it.name() == Some(name));
+        Ok(names
+            .iter()
+            .map(|name| Some(found(name)?.auto_scaling_group_provider()?.auto_scaling_group_arn.clone()))
+            .collect())
+    }
+
+    /// Whether a running machine that `suits` is ACTIVE in the cluster. It reads no further than the first.
+    pub(crate) async fn has_active_host(&self, cluster: &str, suits: impl Fn(&Host) -> bool) -> Result<bool> {
         let request = self.clients.ecs().list_container_instances().cluster(cluster);
         let mut pages = request.status(ContainerInstanceStatus::Active).into_paginator().send();
         while let Some(page) = pages.try_next().await.during("ListContainerInstances")? {
@@ -133,7 +149,7 @@ impl Aws {
             if hosts.len() < arns.len() {
                 return Err(Error::reply("DescribeContainerInstances", "a listed instance is missing"));
             }
-            hosts.retain(|host| !excluded.contains(&host.instance));
+            hosts.retain(&suits);
             // An agent may be away for a moment, or its machine may be long gone.
             let ids: Vec<InstanceId> = hosts.iter().map(|host| host.instance.clone()).collect();
             if hosts.iter().any(|host| host.connected)
@@ -153,13 +169,17 @@ impl Aws {
         Ok(hosts.into_iter().map(|host| (host.instance.clone(), host)).collect())
     }
 
-    /// To DRAINING, or else to ACTIVE.
-    pub(crate) async fn set_draining(&self, cluster: &str, arn: &str, draining: bool) -> Result<()> {
+    /// To DRAINING, or else to ACTIVE. Returns the host as that has left it.
+    pub(crate) async fn set_draining(&self, cluster: &str, arn: &str, draining: bool) -> Result<Host> {
         let status =
             if draining { ContainerInstanceStatus::Draining } else { ContainerInstanceStatus::Active };
         let request = self.clients.ecs().update_container_instances_state().cluster(cluster).status(status);
         let reply = request.container_instances(arn).send().await.during("UpdateContainerInstancesState")?;
-        reply.failures().first().map_or(Ok(()), |it| Err(failed("UpdateContainerInstancesState", it)))
+        reply.failures().first().map_or(Ok(()), |it| Err(failed("UpdateContainerInstancesState", it)))?;
+        let described = reply.container_instances().first().map(host);
+        described.ok_or_else(|| {
+            Error::reply("UpdateContainerInstancesState", format!("{arn} is not in the reply"))
+        })
     }
 
     pub(crate) async fn set_cordon(

@@ -24,6 +24,17 @@ impl Aws {
         failure.map_or(Ok(()), |code| Err(Error::reply("PutEvents", code)))
     }
 
+    pub(crate) async fn set_rule(&self, name: &str, is_enabled: bool) -> Result<()> {
+        match is_enabled {
+            true => {
+                self.clients.events().enable_rule().name(name).send().await.during("EnableRule").map(drop)
+            }
+            false => {
+                self.clients.events().disable_rule().name(name).send().await.during("DisableRule").map(drop)
+            }
+        }
+    }
+
     pub(crate) async fn invoke<T: DeserializeOwned>(&self, function: &str, payload: Value) -> Result<T> {
         let request = self.clients.lambda().invoke().function_name(function);
         let reply = request.payload(Blob::new(payload.to_string())).send().await.during("Invoke")?;

@@ -1,9 +1,11 @@
 //! Changing Auto Scaling groups.
 
+use aws_sdk_autoscaling::types::ScalingPolicy;
+use changeover_core::scale_out::SimplePolicy;
 use changeover_core::time::seconds;
 use changeover_core::{InstanceId, Sizes};
 
-use super::{Aws, During, id_list};
+use super::{Aws, During, id_list, owned};
 use crate::Result;
 
 impl Aws {
@@ -30,12 +32,42 @@ impl Aws {
         .await
     }
 
-    /// ECS's managed scaling is such a policy too.
-    pub(crate) async fn has_scaling_policy(&self, group: &str) -> Result<bool> {
+    async fn enabled_policies(&self, group: &str) -> Result<Vec<ScalingPolicy>> {
         let request = self.clients.autoscaling().describe_policies().auto_scaling_group_name(group);
         let policies =
             request.into_paginator().items().send().try_collect().await.during("DescribePolicies")?;
-        Ok(policies.iter().any(|policy| policy.enabled() != Some(false)))
+        Ok(policies.into_iter().filter(|policy| policy.enabled() != Some(false)).collect())
+    }
+
+    /// ECS's managed scaling is such a policy too.
+    pub(crate) async fn has_scaling_policy(&self, group: &str) -> Result<bool> {
+        Ok(!self.enabled_policies(group).await?.is_empty())
+    }
+
+    pub(crate) async fn simple_policies(&self, group: &str) -> Result<Vec<SimplePolicy>> {
+        let simple = self
+            .enabled_policies(group)
+            .await?
+            .into_iter()
+            .filter(|it| it.policy_type() == Some("SimpleScaling"));
+        let read = simple.map(|it| SimplePolicy {
+            name: owned(it.policy_name()),
+            arn: owned(it.policy_arn()),
+            adjustment: it.scaling_adjustment().unwrap_or(0),
+            is_exact: it.adjustment_type() == Some("ExactCapacity"),
+            cooldown: it.cooldown().map(|span| seconds(span.into())),
+            alarms: it.alarms().iter().filter_map(|alarm| alarm.alarm_name.clone()).collect(),
+        });
+        Ok(read.collect())
+    }
+
+    /// A cooldown lasts for as long as a hook holds an instance, so it is not honoured.
+    pub(crate) async fn run_policy(&self, group: &str, policy: &str) -> Result<()> {
+        self.once(async || {
+            let request = self.clients.autoscaling_once().execute_policy().auto_scaling_group_name(group);
+            request.policy_name(policy).honor_cooldown(false).send().await.during("ExecutePolicy").map(drop)
+        })
+        .await
     }
 
     pub(crate) async fn terminate(&self, group: &str, ids: &[InstanceId], decrement: bool) -> Result<()> {

@@ -6,20 +6,50 @@ use aws_sdk_ecs::types::{
     self, NetworkMode, PlacementConstraintType, ResourceType, SchedulingStrategy, TransportProtocol,
 };
 use changeover_core::time::seconds;
-use changeover_core::{Needs, Port, Service, TaskDefinition};
+use changeover_core::{Balancer, Needs, Placement, Port, Service, TaskDefinition};
 
 use super::balancers::balancers;
 use super::hosts::{no_cluster, only_missing};
 use super::{Aws, During, count, owned, short_name, timestamp};
 use crate::{Error, Result, Unless, each};
 
+/// ECS's own blue/green deployments name the other target group. Another controller's give it to another task set.
+fn alternates(service: &types::Service, attached: &[types::LoadBalancer]) -> Vec<(Balancer, Balancer)> {
+    let pairs = attached.iter().enumerate().flat_map(|(index, own)| {
+        let named = own.advanced_configuration().and_then(|it| it.alternate_target_group_arn());
+        let of_sets = service
+            .task_sets()
+            .iter()
+            .filter_map(move |set| set.load_balancers().get(index)?.target_group_arn());
+        named.into_iter().chain(of_sets).filter_map(|other| Some((own.target_group_arn()?, other)))
+    });
+    let target_group = |arn: &str| Balancer::TargetGroup(arn.to_owned());
+    pairs
+        .filter(|(own, other)| own != other)
+        .map(|(own, other)| (target_group(own), target_group(other)))
+        .collect()
+}
+
+fn placement(strategies: &[types::PlacementStrategy]) -> Placement {
+    let spreads_by_host = |it: &types::PlacementStrategy| matches!(it.field(), Some("instanceId" | "host"));
+    match strategies {
+        _ if strategies.iter().any(|it| owned(it.r#type()) == "binpack") => Placement::Binpack,
+        _ if strategies.iter().any(spreads_by_host) => Placement::Instances,
+        _ => Placement::Zones,
+    }
+}
+
 fn service(service: &types::Service) -> Service {
-    let deployment = service.deployment_configuration();
+    // Under another controller, ECS drains by the default percentages.
+    let is_rolled_by_ecs = service.deployment_controller().is_none_or(|it| it.r#type().as_str() == "ECS");
+    let deployment = service.deployment_configuration().filter(|_| is_rolled_by_ecs);
     let constraints = service.placement_constraints();
     let distinct = Some(&PlacementConstraintType::DistinctInstance);
     // A service with a CodeDeploy or external controller keeps these in its primary task set.
     let primary = service.task_sets().iter().find(|set| set.status() == Some("PRIMARY"));
-    let attached = || primary.map_or(service.load_balancers(), |set| set.load_balancers()).iter();
+    let attached = primary.map_or(service.load_balancers(), |set| set.load_balancers());
+    let providers = primary.map(|set| set.capacity_provider_strategy()).filter(|it| !it.is_empty());
+    let providers = providers.unwrap_or(service.capacity_provider_strategy());
     let definition = primary.and_then(|set| set.task_definition()).or(service.task_definition());
     let latest = service.deployments().iter().find(|it| it.status() == Some("PRIMARY"));
     let replacing = latest.filter(|_| service.deployments().len() > 1).and_then(|it| it.created_at());
@@ -38,10 +68,16 @@ fn service(service: &types::Service) -> Service {
         definition: definition.map(str::to_owned),
         member_of: constraints.iter().filter_map(|constraint| constraint.expression.clone()).collect(),
         distinct_instance: constraints.iter().any(|constraint| constraint.r#type() == distinct),
-        binpacks: service.placement_strategy().iter().any(|it| owned(it.r#type()) == "binpack"),
+        placement: placement(service.placement_strategy()),
+        capacity_providers: providers
+            .iter()
+            .filter(|it| it.weight > 0 || it.base > 0 || providers.len() == 1)
+            .map(|it| it.capacity_provider.clone())
+            .collect(),
+        alternates: alternates(service, attached),
         balancers: balancers(
-            attached().filter_map(|it| it.target_group_arn.clone()),
-            attached().filter_map(|it| it.load_balancer_name.clone()),
+            attached.iter().filter_map(|it| it.target_group_arn.clone()),
+            attached.iter().filter_map(|it| it.load_balancer_name.clone()),
         ),
         ..Service::default()
     }

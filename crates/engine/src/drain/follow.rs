@@ -1,23 +1,37 @@
-//! Following a drain through ECS's events. Most of them cost one read and need no pass.
+//! Following a drain through ECS's events. Most of them need no pass.
 
-use changeover_core::drain::{Drain, Hold, Occasion};
-use changeover_core::time::{STALE, passed, seconds};
-use changeover_core::{InstanceId, Stage};
+use changeover_core::drain::{AfterEvent, Drain, DrainedHost, Occasion};
+use changeover_core::time::seconds;
+use changeover_core::{InstanceId, Stage, Stop, Task, TaskDetails};
 use jiff::{SignedDuration, Timestamp};
 use tracing::instrument;
 
 use super::read::{Reading, remembered_tasks};
-use super::run::{after_error, start_timer};
+use super::run::start_timer;
 use super::{carry_on, is_recent, timer_fired};
 use crate::store::{Stored, until_no_conflict};
 use crate::{Engine, Result};
 
-/// An event this soon after a change is taken to be about that change.
-const EVENT_DELAY: SignedDuration = seconds(2);
+/// A task that ECS has announced as STOPPED. That is final, so the event is as good as any read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndedTask {
+    pub arn: String,
+    /// Its container instance's ARN.
+    pub host: String,
+    pub told_to_stop: Option<Timestamp>,
+}
 
-fn shows_a_stop(readings: &[Reading]) -> bool {
-    let mut tasks = readings.iter().flat_map(|reading| &reading.described);
-    tasks.any(|task| matches!(task.stage, Stage::Deprovisioning | Stage::Stopped))
+impl EndedTask {
+    fn reading(&self) -> Reading {
+        let task =
+            Task { arn: self.arn.clone(), host: self.host.clone(), stage: Stage::Stopped, ..Task::default() };
+        let stop = self.told_to_stop.map(|at| Stop { at, ..Stop::default() });
+        Reading {
+            host: self.host.clone(),
+            asked: Vec::new(),
+            described: vec![TaskDetails { task, stop, ..TaskDetails::default() }],
+        }
+    }
 }
 
 fn under_way(stored: &Stored<Drain>) -> Option<&Drain> {
@@ -26,66 +40,58 @@ fn under_way(stored: &Stored<Drain>) -> Option<&Drain> {
 
 /// ECS says that something changed on a draining instance.
 #[instrument(skip_all, fields(%instance))]
-pub async fn host_changed(engine: &Engine, instance: &InstanceId) -> Result<()> {
+pub async fn host_changed(
+    engine: &Engine,
+    instance: &InstanceId,
+    version: Option<i64>,
+    is_connected: bool,
+) -> Result<()> {
     let heard = engine.now();
     let mut stored = engine.store.load::<Drain>(&instance.0).await?;
     let in_first_pass = |drain: &Drain| drain.decided.is_none() && is_recent(engine, Some(drain.began));
     if under_way(&stored).is_some_and(in_first_pass) {
         // That pass caused this event, and a second beside it would read everything twice.
-        engine.aws.sleep(EVENT_DELAY).await;
+        engine.aws.sleep(seconds(2)).await;
         stored = engine.store.load(&instance.0).await?;
     }
-    let Some(drain) = under_way(&stored).filter(|drain| !in_first_pass(drain)).cloned() else {
-        return Ok(());
-    };
-    let Err(error) = Box::pin(read_change(engine, stored, &drain, heard)).await else { return Ok(()) };
-    // Lambda's own retry would come a minute later.
-    tracing::warn!(%error, "will try again");
-    recheck_at(engine, instance, after_error(engine)).await
+    let drain = under_way(&stored).filter(|drain| !in_first_pass(drain));
+    match drain.map_or(AfterEvent::Nothing, |drain| drain.after_host_event(version, is_connected, heard)) {
+        AfterEvent::Nothing => Ok(()),
+        AfterEvent::Pass => timer_fired(engine, instance).await,
+        AfterEvent::PassAt(at) => recheck_at(engine, instance, at).await,
+    }
 }
 
-async fn read_change(
-    engine: &Engine,
-    mut stored: Stored<Drain>,
-    drain: &Drain,
-    heard: Timestamp,
-) -> Result<()> {
-    let (aws, instance) = (&engine.aws, &drain.instance);
-    if drain.tasks.is_empty() {
-        let unsure =
-            drain.decided.is_none() || matches!(drain.hold, Some(Hold::Unlisted | Hold::NotDraining));
-        return if unsure { timer_fired(engine, instance).await } else { Ok(()) };
+/// Most such tasks are on instances that do not drain.
+pub async fn task_stopped(engine: &Engine, task: &EndedTask) -> Result<()> {
+    match engine.store.get(&task.host).await? {
+        Some(DrainedHost { instance }) => Box::pin(note_end(engine, &instance, task)).await,
+        None => Ok(()),
     }
-    let is_about = |change: Option<Timestamp>| change.is_some_and(|at| !passed(at, EVENT_DELAY, heard));
-    let just_drained = drain.registrations.iter().any(|registration| is_about(registration.draining_since));
-    if drain.tasks.len() > 2 {
-        // Tasks often stop together, each with its own event. Spread out, one read serves them all.
-        aws.sleep(SignedDuration::from_millis(fastrand::i64(0..1000))).await;
+}
+
+#[instrument(skip_all, fields(%instance))]
+async fn note_end(engine: &Engine, instance: &InstanceId, task: &EndedTask) -> Result<()> {
+    let (mut stored, mut readings) = (engine.store.load::<Drain>(&instance.0).await?, vec![task.reading()]);
+    if under_way(&stored).is_some_and(|drain| drain.tasks.len() > 1 && !drain.has_stopped(&task.arn)) {
+        // Tasks often stop together, each with its own event. Spread out, one read and one write serve them all.
+        engine.aws.sleep(SignedDuration::from_millis(fastrand::i64(0..1000))).await;
         stored = engine.store.load(&instance.0).await?;
-        if under_way(&stored).is_none_or(|drain| drain.last_stop > Some(heard)) {
-            return Ok(());
+        if let Some(drain) =
+            under_way(&stored).filter(|it| it.tasks.len() > 1 && it.tasks.contains_key(&task.arn))
+        {
+            let others =
+                remembered_tasks(&engine.aws, drain).await.inspect_err(|error| tracing::warn!(%error));
+            readings.extend(others.unwrap_or_default());
         }
     }
-    let mut readings = remembered_tasks(aws, drain).await?;
-    if !shows_a_stop(&readings) && !just_drained {
-        // A read can be older than the event, and if that was the last task no other will come.
-        aws.sleep(seconds(1)).await;
-        readings = remembered_tasks(aws, drain).await?;
-    }
-    let unexplained = if shows_a_stop(&readings) {
-        note_stops(engine, stored, &readings).await?;
-        // The stop that it shows may be the one that an earlier event told of.
-        is_about(drain.recheck)
-    } else {
-        !just_drained && !is_about(drain.last_stop)
-    };
-    if unexplained { recheck_at(engine, instance, heard + STALE).await } else { Ok(()) }
+    note_stops(engine, stored, &readings).await
 }
 
 /// Storing each stop first leaves one handler to act on it.
 async fn note_stops(engine: &Engine, stored: Stored<Drain>, readings: &[Reading]) -> Result<()> {
     let (name, mut loaded, mut saved) = (stored.name.clone(), Some(stored), false);
-    let live = |drain: &Drain| drain.tasks.values().filter(|record| record.is_live()).count();
+
     until_no_conflict(async || {
         let mut stored = match loaded.take() {
             Some(stored) => stored,
@@ -94,7 +100,7 @@ async fn note_stops(engine: &Engine, stored: Stored<Drain>, readings: &[Reading]
         let Some(before) = under_way(&stored) else { return Ok(()) };
         let mut drain = before.clone();
         readings.iter().for_each(|reading| reading.add_to(&mut drain, &engine.aws));
-        if drain.tasks.len() < before.tasks.len() || live(&drain) < live(before) {
+        if drain.stopped != before.stopped {
             engine.store.save(&mut stored, &drain).await?;
             saved = true;
         }

@@ -3,6 +3,7 @@
 pub mod by_hand;
 mod explain;
 mod follow;
+mod listen;
 mod pass;
 mod prepare;
 mod read;
@@ -18,7 +19,8 @@ use jiff::Timestamp;
 use tracing::instrument;
 
 pub use self::explain::advice;
-pub use self::follow::host_changed;
+pub use self::follow::{EndedTask, host_changed, task_stopped};
+pub(crate) use self::listen::switch_task_events;
 use self::pass::Pass;
 use self::run::run;
 use crate::store::{Stored, until_no_conflict};

@@ -45,7 +45,7 @@ impl<'a> Pass<'a> {
 
     /// Notes the hook in the record, if it really holds the instance. A message may be late or repeated.
     pub async fn join_hook(&mut self, lifecycle: Option<Lifecycle>) -> Result<bool> {
-        if self.drain.hook.is_some() && !self.drain.is_released() {
+        if self.drain.is_held_by_hook() {
             return Ok(true);
         }
         let (Engine { aws, stack, .. }, group, instance) =

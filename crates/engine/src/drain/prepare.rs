@@ -3,7 +3,7 @@
 use changeover_core::drain::{DrainObservation, HostStep, Occasion, Registration};
 
 use super::pass::Pass;
-use super::read;
+use super::{listen, read};
 use crate::{Error, Result};
 
 pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
@@ -28,6 +28,7 @@ pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
             pass.drain.note_listing(&arns, began);
         }
     }
+    listen::listen(pass).await;
     read::services(aws, &mut pass.drain, &mut seen).await?;
     seen.nowhere_to_go = Box::pin(read::nowhere_to_go(pass)).await?;
     Ok(seen)
@@ -42,8 +43,9 @@ async fn set_draining(pass: &mut Pass<'_>, seen: &mut DrainObservation) -> Resul
             None => {}
             Some(HostStep::SetDraining) => {
                 pass.save().await?;
-                engine.aws.set_draining(&registration.cluster, &registration.arn, true).await?;
-                pass.drain.registrations[index].draining_since = Some(engine.now());
+                let sent = engine.now();
+                let host = engine.aws.set_draining(&registration.cluster, &registration.arn, true).await?;
+                pass.drain.note_set_draining(index, &host, sent, engine.now());
                 tracing::info!(cluster = registration.cluster, "set to DRAINING");
             }
             Some(HostStep::EndDrain) => {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use changeover_core::drain::capacity::{self, Coming};
 use changeover_core::drain::{Drain, DrainObservation, Registration};
-use changeover_core::time::{passed, seconds};
+use changeover_core::time::{LONGEST_STALE, passed};
 use changeover_core::trigger::LastSeen;
-use changeover_core::{Host, Task};
+use changeover_core::{Group, Host, Service, TaskDetails};
 
 use super::pass::Pass;
 use crate::aws::Aws;
@@ -17,18 +17,23 @@ use crate::{Engine, Error, Result};
 pub struct Reading {
     pub host: String,
     pub asked: Vec<String>,
-    pub described: Vec<Task>,
+    pub described: Vec<TaskDetails>,
 }
 
 impl Reading {
     pub fn add_to(&self, drain: &mut Drain, aws: &Aws) {
-        drain.remember(&self.host, &self.asked, self.described.clone(), aws.now());
+        drain.note_stop_times(&self.described);
+        drain.remember(
+            &self.host,
+            &self.asked,
+            self.described.iter().map(|it| it.task.clone()).collect(),
+            aws.now(),
+        );
     }
 }
 
 async fn describe(aws: &Aws, registration: &Registration, asked: Vec<String>) -> Result<Reading> {
-    let described =
-        aws.describe_tasks(&registration.cluster, &asked).await?.into_iter().map(|it| it.task).collect();
+    let described = aws.describe_tasks(&registration.cluster, &asked).await?;
     Ok(Reading { host: registration.arn.clone(), asked, described })
 }
 
@@ -70,13 +75,16 @@ pub async fn registrations(pass: &mut Pass<'_>, seen: &mut DrainObservation) -> 
     Ok(())
 }
 
-/// A registration that is not described is gone only if it is not listed either, and is not new.
+/// A registration that is not described is gone only if its cluster is, or if it is not listed either by
+/// a read that cannot be from before it registered.
 pub async fn host(aws: &Aws, drain: &Drain, registration: &Registration) -> Result<Option<Host>> {
-    let Registration { cluster, arn, draining_since, .. } = registration;
+    let Registration { cluster, arn, .. } = registration;
     let found = aws.describe_hosts(cluster, std::slice::from_ref(arn)).await?.pop();
-    let new = draining_since.is_none() && !passed(drain.began, seconds(60), aws.now());
-    let instance = std::slice::from_ref(&drain.instance);
-    if found.is_none() && (new || aws.host_arns_of(cluster, instance).await?.contains(arn)) {
+    let may_exist = async || match passed(drain.began, LONGEST_STALE, aws.now()) {
+        true => Ok(aws.host_arns_of(cluster, std::slice::from_ref(&drain.instance)).await?.contains(arn)),
+        false => aws.has_cluster(cluster).await,
+    };
+    if found.is_none() && may_exist().await? {
         return Err(Error::reply("DescribeContainerInstances", format!("{arn} is missing")));
     }
     Ok(found)
@@ -94,12 +102,15 @@ pub async fn listing(
         let mut arns = BTreeSet::from_iter(aws.task_arns(cluster, host, false).await?);
         // A task that was asked to stop is listed only under STOPPED, although it may still be serving.
         // In this order, one that changes in between is not missed. The first listing can do without
-        // them, since nothing is released before a second.
-        if drain.first_listing.is_some() {
-            arns.extend(aws.task_arns(cluster, host, true).await?);
+        // them if it has found a task, since nothing is released before a second.
+        let mut stopped = BTreeSet::new();
+        if drain.first_listing.is_some() || arns.is_empty() {
+            stopped.extend(aws.task_arns(cluster, host, true).await?);
         }
+        arns.extend(stopped.iter().cloned());
         let new = arns.iter().filter(|arn| !drain.tasks.contains_key(*arn) && !drain.has_stopped(arn));
         describe(aws, registration, new.cloned().collect()).await?.add_to(drain, aws);
+        drain.note_listed_as_stopped(&stopped);
         listed.append(&mut arns);
     }
     Ok(listed)
@@ -114,19 +125,48 @@ pub async fn services(aws: &Aws, drain: &mut Drain, seen: &mut DrainObservation)
     Ok(())
 }
 
-/// The group is going to zero, and its cluster has no other capacity, active or on its way.
-pub async fn nowhere_to_go(Pass { engine, group, policy, drain, .. }: &Pass<'_>) -> Result<bool> {
-    let Some(cluster) = capacity::cluster_losing_hosts(drain, group, policy) else { return Ok(false) };
-    let groups = engine.aws.groups().await?;
-    if engine.aws.has_active_host(cluster, &capacity::instances_going(&groups)).await? {
-        return Ok(false);
+/// If the group is going to zero, the services that have no other capacity, active or on its way.
+pub async fn nowhere_to_go(pass: &Pass<'_>) -> Result<BTreeSet<String>> {
+    let Some((cluster, names)) = capacity::services_losing_hosts(&pass.drain, pass.group, &pass.policy)
+    else {
+        return Ok(BTreeSet::new());
+    };
+    let (aws, mut services, mut stranded) = (&pass.engine.aws, BTreeMap::new(), BTreeSet::new());
+    aws.add_services(cluster, &mut services, names).await?;
+    let (groups, mut answers) = (aws.groups().await?, BTreeMap::new());
+    for (name, service) in &services {
+        let providers = &service.capacity_providers;
+        if !answers.contains_key(providers) {
+            answers.insert(providers, has_capacity(pass, cluster, service, &groups).await?);
+        }
+        stranded.extend((!answers[providers]).then(|| name.clone()));
     }
-    let seen = engine.store.get_all::<LastSeen>("").await?;
-    let clusters = seen.into_iter().filter_map(|(group, seen)| Some((group, seen.cluster?))).collect();
+    Ok(stranded)
+}
+
+async fn has_capacity(
+    Pass { engine, policy, drain, .. }: &Pass<'_>,
+    cluster: &str,
+    service: &Service,
+    all: &[Group],
+) -> Result<bool> {
+    let (aws, going) = (&engine.aws, capacity::instances_going(all));
+    if aws.has_active_host(cluster, |host| service.may_use(host) && !going.contains(&host.instance)).await? {
+        return Ok(true);
+    }
+    let (groups, clusters) = if service.capacity_providers.is_empty() {
+        let seen = engine.store.get_all::<LastSeen>("").await?;
+        (all.to_vec(), seen.into_iter().filter_map(|(group, seen)| Some((group, seen.cluster?))).collect())
+    } else {
+        let named = aws.capacity_providers(&service.capacity_providers).await?;
+        let Some(groups) = capacity::provider_groups(&named, all) else { return Ok(true) };
+        let clusters = groups.iter().map(|group| (group.name.clone(), cluster.to_owned())).collect();
+        (groups, clusters)
+    };
     let now = engine.now();
     let Coming::IfBooting(ids) = capacity::coming(drain, cluster, &groups, &clusters, policy, now) else {
-        return Ok(false);
+        return Ok(true);
     };
-    let described = engine.aws.instances(&ids).await?;
-    Ok(!ids.iter().any(|id| capacity::may_be_booting(id, &described, policy, now)))
+    let described = aws.instances(&ids).await?;
+    Ok(ids.iter().any(|id| capacity::may_be_booting(id, &described, policy, now)))
 }

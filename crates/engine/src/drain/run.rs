@@ -1,9 +1,11 @@
 //! One pass over a draining instance: observe, reach a verdict, act on it.
 
-use changeover_core::drain::{DocumentStep, Hold, Registration, SendFailure, StopReason, Verdict, verdict};
+use changeover_core::drain::{
+    DocumentStep, Hold, Registration, ReturnStep, SendFailure, StopReason, Verdict, verdict,
+};
 use changeover_core::hook::HOOK;
 use changeover_core::time::{STALE, passed, seconds};
-use changeover_core::{CommandState, HostStatus, InstanceId, Lifecycle};
+use changeover_core::{CommandState, InstanceId, Lifecycle};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -14,7 +16,7 @@ use crate::rollout::wake;
 use crate::{Engine, Error, Result, each};
 
 /// When to try again after an error. Drains that failed together must not come back together.
-pub fn after_error(engine: &Engine) -> Timestamp {
+fn after_error(engine: &Engine) -> Timestamp {
     engine.now() + seconds(fastrand::i64(2..=8))
 }
 
@@ -145,20 +147,21 @@ async fn put_back(pass: &mut Pass<'_>) -> Result<()> {
         Some(_) => {}
         None => pass.save().await?,
     }
-    let first_time = pass.drain.returned.is_none();
-    let mut confirmed = !first_time;
-    for Registration { cluster, arn, .. } in pass.drain.registrations.iter().filter(|it| it.was_active) {
-        let status =
-            aws.describe_hosts(cluster, std::slice::from_ref(arn)).await?.pop().map(|host| host.status);
-        if status == Some(HostStatus::Draining) || (first_time && status == Some(HostStatus::Active)) {
-            aws.set_draining(cluster, arn, false).await?;
+    let (returned, mut confirmed) = (pass.drain.returned, pass.drain.returned.is_some());
+    for registration in pass.drain.registrations.iter_mut().filter(|it| it.was_active) {
+        let Registration { cluster, arn, .. } = &*registration;
+        let host = aws.describe_hosts(cluster, std::slice::from_ref(arn)).await?.pop();
+        let step = registration.return_step(host.as_ref(), returned, aws.now());
+        if step == ReturnStep::SetActive {
+            registration.version = Some(aws.set_draining(cluster, arn, false).await?.version);
+            pass.drain.returned = Some(aws.now());
             tracing::info!("set back to ACTIVE");
-            confirmed = false;
         }
+        confirmed &= step == ReturnStep::Done;
     }
     if confirmed {
         return store.delete(&mut pass.stored).await;
     }
-    pass.drain.returned = Some(aws.now());
+    pass.drain.returned.get_or_insert(aws.now());
     pass.save().await
 }

@@ -1,7 +1,7 @@
 //! Carrying out the step that Plan recorded. No choice is made here.
 
 use changeover_core::rollout::{ACT_WITHIN, Action, Rollout};
-use changeover_core::{Group, hook};
+use changeover_core::{Group, InstanceId, hook};
 use tracing::instrument;
 
 use super::{Execution, ExecutionState};
@@ -29,6 +29,7 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
     };
     let result = engine.aws.until(claimed + ACT_WITHIN, work).await;
     step.is_final = matches!(result, Some(Err(Error::CannotRepoint(_))));
+    step.is_refused = matches!(&result, Some(Err(error)) if error.is_refusal());
     step.error = match result {
         Some(result) => result.err().map(|error| error.to_string()),
         None => Some("the step ran out of time".into()),
@@ -51,8 +52,8 @@ async fn check_again(engine: &Engine, rollout: &Rollout, actions: &[Action]) -> 
     let resizes = actions.iter().any(|action| matches!(action, Action::Resize { .. }));
     // An instance may be terminated with tasks on it only because the hook will hold it. The
     // sweeper installs a missing one within a minute.
-    let needs_hook =
-        rollout.cluster.is_some() && actions.iter().any(|it| matches!(it, Action::Terminate { .. }));
+    let needs_hook = rollout.cluster.is_some()
+        && actions.iter().any(|it| matches!(it, Action::Terminate { .. } | Action::AbandonLaunch(_)));
     if !resizes && !needs_hook {
         return Ok(());
     }
@@ -69,6 +70,16 @@ async fn check_again(engine: &Engine, rollout: &Rollout, actions: &[Action]) -> 
 async fn group_of(engine: &Engine, rollout: &Rollout) -> Result<Group> {
     let found = engine.aws.group_without_members(&rollout.group).await?;
     found.ok_or_else(|| Error::NoSuchGroup(rollout.group.clone()))
+}
+
+/// Any one of the group's launch hooks will do that still holds the instance.
+async fn abandon(engine: &Engine, group: &str, hooks: &[String], instance: &InstanceId) -> Result<()> {
+    for hook in hooks {
+        if engine.aws.abandon_launch(group, hook, instance).await? {
+            return Ok(());
+        }
+    }
+    Err(Error::Refused(format!("no launch hook holds {instance} any longer")))
 }
 
 async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<()> {
@@ -91,6 +102,10 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::EnterStandby(ids) => aws.set_standby(name, ids, true).await,
         Action::ExitStandby(ids) => aws.set_standby(name, ids, false).await,
         Action::Terminate { instances, decrement } => aws.terminate(name, instances, *decrement).await,
+        Action::AbandonLaunch(ids) => {
+            let hooks = aws.launch_hooks(name).await?;
+            all_of(ids.iter().map(|id| abandon(engine, name, &hooks, id))).await
+        }
         Action::DiscardWarm(ids) => all_of(ids.iter().map(|id| aws.mark_unhealthy(id))).await,
         Action::Stop(id) => aws.stop_instance(id).await,
         Action::Retype(id, to) => aws.set_instance_type(id, to).await,

@@ -17,6 +17,9 @@ pub async fn inspect(engine: &Engine, seen: &mut Observation, what: &Inspection)
         (Inspection::ScalingPolicies, _) => {
             fleet.has_scaling_policy = Some(aws.has_scaling_policy(&rollout.group).await?)
         }
+        (Inspection::FailedLaunches, _) => {
+            fleet.has_failed_launches = Some(aws.has_failed_launches(&rollout.group, rollout.started).await?)
+        }
         (_, None) => {}
         (Inspection::Hosts(instances), Some(cluster)) => {
             tasks::on_hosts(aws, cluster, instances).await?;

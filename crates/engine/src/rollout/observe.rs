@@ -8,36 +8,44 @@ use changeover_core::gates::BUILT_IN;
 use changeover_core::planner::Observation;
 use changeover_core::rollout::{Blocker, Change, ConflictingUpdate, Rollout};
 use changeover_core::trigger::LastSeen;
-use changeover_core::{Cluster, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Units};
+use changeover_core::{
+    Cluster, Ec2Instances, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Units,
+};
 
 use super::{gates, sets};
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
 use crate::records::ClusterTurn;
 use crate::store::{Store, Stored};
-use crate::{Engine, Result, each, members, tasks};
+use crate::{Engine, Result, each, members, placement, tasks};
+
+/// The group with its target, and what EC2 says of the members that the rollout does not know yet.
+pub async fn read_members(aws: &Aws, group: &Group, rollout: &Rollout) -> Result<(Fleet, Ec2Instances)> {
+    // Restoring must work even when a template or an alarm can no longer be read.
+    let target = match &rollout.targets.current {
+        Some(target) if rollout.ending().is_some() => target.clone(),
+        _ => aws.target(group).await?,
+    };
+    let fleet = Fleet { group: group.clone(), target, ..Fleet::default() };
+    let described =
+        aws.instances(&rollout.undescribed(&fleet, &group.policy_with(&rollout.request.overrides))).await?;
+    Ok((fleet, described))
+}
 
 /// The observation holds a copy of `rollout` that knows the group's present members. With it comes
 /// the record of whose turn it is in the cluster.
 pub async fn observe(
     engine: &Engine,
-    group: &Group,
+    (fleet, described): (Fleet, Ec2Instances),
     rollout: &Rollout,
 ) -> Result<(Observation, Option<Stored<ClusterTurn>>)> {
     let (aws, mut rollout, policy) =
-        (&engine.aws, rollout.clone(), group.policy_with(&rollout.request.overrides));
-    // Restoring must work even when a template or an alarm can no longer be read.
+        (&engine.aws, rollout.clone(), fleet.group.policy_with(&rollout.request.overrides));
     let ending = rollout.ending().is_some();
-    let target = match &rollout.targets.current {
-        Some(target) if ending => target.clone(),
-        _ => aws.target(group).await?,
-    };
     if !rollout.has_observed() {
         let named = policy.cluster.clone().or(rollout.cluster.clone());
-        rollout.set_cluster(members::cluster_of(aws, group, named).await?);
+        rollout.set_cluster(members::cluster_of(aws, &fleet.group, named).await?);
     }
-    let fleet = Fleet { group: group.clone(), target, ..Fleet::default() };
-    let described = aws.instances(&rollout.undescribed(&fleet, &policy)).await?;
     rollout.note_members(&fleet, &described, &policy, aws.now());
     let mut seen = Observation { rollout, fleet, policy, now: aws.now() };
 
@@ -48,12 +56,15 @@ pub async fn observe(
     }
     let (mut cluster, turn) = read_hosts(engine, &seen.rollout).await?.unzip();
     // A drain's record that cannot be read holds only the rollouts that it concerns.
-    for id in group.members.iter().map(|it| &it.id).chain(cluster.iter().flat_map(|it| it.hosts.keys())) {
+    for id in
+        seen.fleet.group.members.iter().map(|it| &it.id).chain(cluster.iter().flat_map(|it| it.hosts.keys()))
+    {
         let drain = drains.remove(&id.0).transpose()?.and_then(|stored| stored.value);
         seen.fleet.drains.extend(drain.map(|drain| (id.clone(), drain)));
     }
     if let Some(cluster) = &mut cluster {
         Box::pin(read_services(aws, &seen, cluster)).await?;
+        Box::pin(placement::read_daemons(aws, cluster)).await?;
         let awaited = seen.awaited_services();
         Box::pin(tasks::with_health(aws, cluster, &awaited, &mut seen.fleet.evidence.balancers)).await?;
         seen.fleet.failed_images = failed_images(&engine.store, &seen.rollout, &cluster.name).await?;

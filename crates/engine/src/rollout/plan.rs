@@ -152,10 +152,15 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
             }
         }
     }
-    let (mut seen, turn) = observe::observe(engine, &group, rollout).await?;
+    let (fleet, described) = observe::read_members(aws, &group, rollout).await?;
+    if rollout.may_be_stale(&fleet, &described, aws.now()) {
+        tracing::debug!("the group may have been read as it was earlier");
+        return Ok((Step::poll(Wait::Settling, seconds(4)), None));
+    }
+    let (mut seen, turn) = observe::observe(engine, (fleet, described), rollout).await?;
     Box::pin(gates::judge(aws, CHECKS, &mut seen)).await?;
     seen.now = aws.now();
-    let mut step = if seen.track() { seen.decide() } else { Step::poll(Wait::Settling, seconds(4)) };
+    let mut step = if seen.track() { seen.decide() } else { seen.wait_for_reads() };
     while let Step::Inspect(what) = &step {
         Box::pin(inspect(engine, &mut seen, what)).await?;
         seen.now = aws.now();

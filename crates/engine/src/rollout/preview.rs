@@ -5,7 +5,7 @@ use changeover_core::planner::{Observation, ids};
 use changeover_core::rollout::{Inspection, Request, Rollout, Scope};
 
 use super::inspect::inspect;
-use super::observe::{observe, past_limit};
+use super::observe::{observe, past_limit, read_members};
 use crate::records::PastRollout;
 use crate::status::Subject;
 use crate::store::Store;
@@ -51,7 +51,8 @@ impl Preview {
     }
 
     async fn through(engine: &Engine, subject: Subject, rollout: &Rollout) -> Result<Preview> {
-        let (mut seen, _) = Box::pin(observe(engine, &subject.group, rollout)).await?;
+        let members = read_members(&engine.aws, &subject.group, rollout).await?;
+        let (mut seen, _) = Box::pin(observe(engine, members, rollout)).await?;
         seen.now = subject.latest.as_ref().map_or(seen.now, |latest| seen.now.max(latest.observed));
         Ok(Preview { subject, seen })
     }

@@ -69,7 +69,26 @@ impl Rollout {
     /// Notes how the step that was `claimed` went. Returns false if that is no longer the pending one.
     pub fn end_step(&mut self, claimed: Timestamp, outcome: &PendingStep) -> bool {
         let pending = self.0.pending.as_mut().filter(|it| it.claimed == Some(claimed));
-        pending.map(|pending| pending.clone_from(outcome)).is_some()
+        let Some(pending) = pending else { return false };
+        pending.clone_from(outcome);
+        let (done, ended) = (&outcome.actions[..outcome.done], outcome.ended.unwrap_or(claimed));
+        done.iter().for_each(|action| self.0.recent.note_done(action, ended));
+        if let Some(sizes) = &mut self.0.restore.sizes {
+            for (index, action) in outcome.actions.iter().enumerate().take(outcome.done + 1) {
+                // A resize starts from what the action before it has left.
+                let Action::Resize { from, to } = action else { continue };
+                if index > 0 {
+                    sizes.note_written(*from, ended);
+                }
+                if index < outcome.done {
+                    sizes.note_written(*to, ended);
+                }
+            }
+            if done.len() == outcome.actions.len() {
+                sizes.end_write(ended);
+            }
+        }
+        true
     }
 
     /// Why the pending step no longer fits the group as it has just been read.
@@ -103,14 +122,17 @@ impl Rollout {
     fn finish(&mut self, ending: &Ending, now: Timestamp) {
         (self.0.direction, self.0.lock.ended) = (Direction::Restoring(ending.clone()), Some(now));
         (self.0.waiting, self.0.pending) = (None, None);
-        self.0.instances.clear();
+        for (id, _) in std::mem::take(&mut self.0.instances).iter().filter(|(_, record)| record.terminated) {
+            self.0.recent.note_left(id, now);
+        }
     }
 
     fn before(&mut self, action: &Action, fleet: &Fleet, now: Timestamp) {
         self.0.restore.before(action, now);
         match action {
             Action::Cordon(ids) => self.mark(ids, |record| record.cordoned = true),
-            Action::Terminate { instances, .. } => {
+            Action::Repoint(target) => self.0.recent.expect(target),
+            Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => {
                 self.note_terminated(instances, fleet, true);
                 self.0.progress.last_change = Some(now);
             }
@@ -140,7 +162,7 @@ impl Rollout {
     /// Takes back the note of an action whose outcome was unknown, as far as it has not happened.
     pub(super) fn revoke(&mut self, action: &Action, fleet: &Fleet) {
         match action {
-            Action::Terminate { instances, .. } => {
+            Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => {
                 let stayed = fleet.group.members.iter().filter(|it| it.lifecycle.is_staying());
                 let stayed: Vec<_> =
                     stayed.map(|it| it.id.clone()).filter(|id| instances.contains(id)).collect();

@@ -102,7 +102,8 @@ impl Rollout {
             Decision::NoWayBack(why) => self.give_up_rollback(why),
             Decision::NoteBaseline(baseline) => self.0.baseline = Some(baseline),
             Decision::NoteFits => self.0.progress.fits = true,
-            Decision::NoteDeaths { outages, suspects, due } => {
+            Decision::NoteDeaths { outages, suspects, failed_starts, due } => {
+                self.0.progress.failed_starts = failed_starts;
                 let progress = &mut self.0.progress;
                 (progress.outages, progress.suspects, progress.deaths_due) = (outages, suspects, Some(due));
             }

@@ -102,7 +102,10 @@ impl Rollout {
     pub fn note_members(&mut self, fleet: &Fleet, described: &Ec2Instances, policy: &Policy, now: Timestamp) {
         let (booting, images) = (self.has_observed(), self.needs_images(fleet));
         for member in &fleet.group.members {
-            let arrival = InstanceRecord { booting, ..InstanceRecord::default() };
+            let arrival = InstanceRecord {
+                booting: booting && (member.lifecycle.is_staying() || !self.recent.has_left(&member.id)),
+                ..InstanceRecord::default()
+            };
             let record = self.0.instances.entry(member.id.clone()).or_insert(arrival);
             if let Some(instance) = described.get(&member.id) {
                 (record.launched, record.order) = (instance.launched, instance.order());
@@ -112,7 +115,9 @@ impl Rollout {
         }
         self.follow(&fleet.target, now);
         if !self.has_observed() {
-            self.0.restore.sizes = Some(SizeBaseline::new(fleet.group.sizes, now));
+            let (before, sizes) = (self.0.recent.sizes.take(), fleet.group.sizes);
+            self.0.restore.sizes =
+                Some(before.map_or(SizeBaseline::new(sizes, now), |it| it.succeeded_by(sizes, now)));
             self.0.was_even = zones::is_even(&fleet.group);
             self.note_first_members(fleet, policy, now);
         }
@@ -123,7 +128,9 @@ impl Rollout {
         if earlier.as_ref() == Some(target) || (self.ending().is_some() && earlier.is_some()) {
             return;
         }
-        if earlier.is_some() {
+        self.0.recent.expect(target);
+        if let Some(earlier) = &earlier {
+            self.note_replaced(earlier.clone(), now);
             self.turn_rollback(target);
         }
         if earlier.is_some() && !self.changes_source() && !is_set(&self.group) {

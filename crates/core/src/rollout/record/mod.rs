@@ -5,6 +5,7 @@
 //! | `lock` | which execution may act |
 //! | `direction` | where it is heading, on an operator's order or a decision |
 //! | `members` | the targets, and what EC2 says of each instance |
+//! | `recent` | what a stale read could still show |
 //! | `retry` | the return to a source that was rolled back |
 //! | `track` | what an observation shows of the last step, the gates and proof |
 //! | `commit` | each step, before it is taken |
@@ -14,6 +15,7 @@ mod direction;
 mod lock;
 mod members;
 mod progress;
+mod recent;
 mod restore;
 mod retry;
 mod services;
@@ -31,6 +33,7 @@ pub use self::members::Change;
 use self::members::Targets;
 pub use self::progress::Barrier;
 use self::progress::Progress;
+use self::recent::Recent;
 use self::restore::ToRestore;
 pub use self::restore::{Retyping, Taken};
 pub use self::services::{ServiceBaseline, ServiceRecord};
@@ -64,6 +67,8 @@ pub struct Fields {
     #[serde(flatten)]
     pub restore: ToRestore,
     pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Recent::is_empty")]
+    pub recent: Recent,
 
     #[serde(rename = "course")]
     pub direction: Direction,
@@ -124,6 +129,7 @@ impl Rollout {
         let failed = !tried.is_empty() && unfinished.is_some_and(|last| last.targets.failed);
         Rollout(Fields {
             lock: Lock::new(group, &id, 1),
+            recent: last.map(|last| Recent::handed_on(last, now)).unwrap_or_default(),
             targets: Targets { since: now, tried, previous, failed, ..Targets::default() },
             id,
             group: group.to_owned(),
@@ -141,6 +147,7 @@ impl Rollout {
         let request = Request { by: by.to_owned(), scope: Scope::Outdated, ..self.request.clone() };
         let mut rollback =
             Rollout::new(&self.group, request, None, self.targets.previous.clone(), random, now);
+        rollback.0.recent = Recent::handed_on(self, now);
         rollback.0.targets.tried.clone_from(&self.targets.tried);
         rollback.0.targets.change.clone_from(&self.targets.change);
         rollback.roll_back(format!("{by} asked for a rollback"));

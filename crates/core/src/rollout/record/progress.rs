@@ -57,6 +57,12 @@ pub struct Progress {
     /// those that have a task there now.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub suspects: BTreeMap<String, bool>,
+    /// The services whose tasks have failed to start on old instances too, each with its latest failure.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failed_starts: BTreeMap<String, Timestamp>,
+    /// The first new instance that replicas filled before this daemon was placed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crowded: Option<(InstanceId, String)>,
     /// At the end: the services that have been seen whole, and since when they have been counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<(BTreeSet<String>, Timestamp)>,

@@ -29,7 +29,10 @@ impl Rollout {
     /// The step to take before the first observation, if there is one. It is committed.
     pub fn point_at_retried(&mut self, present: &Target, policy: &Policy, now: Timestamp) -> Option<Step> {
         let Some(failed) = self.source_to_retry(present).cloned() else {
-            (self.0.targets.retrying, self.0.pending) = (None, None);
+            if let Some((left, _)) = self.0.targets.retrying.take().filter(|(left, _)| left != present) {
+                self.note_replaced(left, now);
+            }
+            self.0.pending = None;
             return None;
         };
         let last = self.pending.clone().unwrap_or_default();
@@ -46,6 +49,7 @@ impl Rollout {
             return Some(self.end_at_once(Ending { outcome: Outcome::Failed, reason }, now));
         }
         self.0.status = format!("pointing the group at {failed} again");
+        self.0.recent.expect(&failed);
         let action = Action::Repoint(failed);
         self.0.pending = Some(PendingStep { actions: vec![action.clone()], ..PendingStep::default() });
         Some(Step::act(StateName::Surge, action))

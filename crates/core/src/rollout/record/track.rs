@@ -6,11 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Rollout;
 use crate::drain::Drain;
+use crate::gates::daemons;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
 use crate::rollout::{ACT_WITHIN, Action, PendingStep, Role};
-use crate::time::{STALE, passed, seconds};
-use crate::{Fleet, InstanceId};
+use crate::time::{LONGEST_STALE, STALE, passed, seconds};
+use crate::{Ec2Instances, Fleet, Group, InstanceId};
 
 /// A rollout that waits for proof observes more often than this.
 const LONGEST_GAP: SignedDuration = seconds(60);
@@ -22,14 +23,16 @@ impl Observation {
     pub fn track(&mut self) -> bool {
         let unchecked = self.fleet.group.members.iter().filter(|member| !self.is_checked(member));
         let unchecked: Vec<InstanceId> = unchecked.map(|member| member.id.clone()).collect();
+        let crowded = daemons::first_crowded_out(self);
         let (rollout, fleet, policy, now) = (&mut self.rollout, &self.fleet, &self.policy, self.now);
+        rollout.0.progress.crowded = rollout.0.progress.crowded.take().or(crowded);
         rollout.mark(&unchecked, |record| record.check = None);
         for (id, check) in &fleet.evidence.checks {
             rollout.0.instances.entry(id.clone()).and_modify(|record| record.check = Some(check.clone()));
         }
         rollout.0.daemons = fleet.cluster.as_ref().map(|cluster| cluster.daemons.clone());
         let accounted = rollout.track_step(fleet, now);
-        rollout.forget_departed(fleet);
+        rollout.forget_departed(fleet, now);
         rollout.track_gates(fleet, policy, now);
         rollout.track_launches(fleet, policy, now);
         rollout.track_services(fleet, now);
@@ -43,35 +46,53 @@ impl Observation {
     }
 }
 
+/// Whether the group shows that an action has not been done which must not be forgotten if it has.
+fn is_unseen(action: &Action, group: &Group) -> bool {
+    match action {
+        Action::Suspend(processes) => processes.iter().any(|process| !group.suspended.contains(process)),
+        Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => {
+            group.members.iter().any(|it| it.lifecycle.is_staying() && instances.contains(&it.id))
+        }
+        _ => false,
+    }
+}
+
 impl Rollout {
     fn track_step(&mut self, fleet: &Fleet, now: Timestamp) -> bool {
-        let (pending, group) = (self.pending.clone(), &fleet.group);
+        let (pending, group, age) =
+            (self.pending.clone(), &fleet.group, self.age_of(fleet, &Ec2Instances::new(), now));
         let over = pending.as_ref().and_then(|it| it.ended.or(it.claimed.map(|at| at + ACT_WITHIN)));
-        let may_yet_show = over.is_some_and(|over| !passed(over, STALE, now));
+        let is_just_over = over.is_some_and(|over| !passed(over, STALE, now));
         let complete = pending.as_ref().is_none_or(|it| it.done == it.actions.len());
-        if !complete && may_yet_show {
+        if !complete && is_just_over {
             return false;
         }
+        // A call with no reply has failed only if a read that is surely later does not show it.
+        let is_unanswered = pending.as_ref().is_some_and(|it| it.claimed.is_some() && !it.is_refused);
+        let may_yet_show = is_unanswered && over.is_some_and(|over| age.may_be_before(over));
         if let (Some(sizes), Some(PendingStep { claimed: None, .. })) = (&mut self.0.restore.sizes, &pending)
         {
             sizes.cancel_write();
         }
-        if !self.0.restore.sizes.as_mut().is_none_or(|sizes| sizes.reconcile(group.sizes, may_yet_show, now))
+        if !self.0.restore.sizes.as_mut().is_none_or(|sizes| sizes.reconcile(group.sizes, may_yet_show, age))
         {
             return false;
         }
         let Some(pending) = pending else { return true };
-        let unseen = |action: &Action| match action {
-            Action::Suspend(processes) => processes.iter().any(|process| !group.suspended.contains(process)),
-            Action::Repoint(_) => self.targets.tried.contains(&fleet.target),
-            _ => false,
-        };
-        if may_yet_show && pending.actions.iter().any(unseen) {
+        let (done, unknown) = pending.actions.split_at(pending.done.min(pending.actions.len()));
+        let is_repointing =
+            matches!(done, [Action::Repoint(_)]) && self.targets.tried.contains(&fleet.target);
+        if (is_repointing && is_just_over) || (may_yet_show && unknown.iter().any(|it| is_unseen(it, group)))
+        {
             return false;
         }
-        let (done, unknown) = pending.actions.split_at(pending.done.min(pending.actions.len()));
         done.iter().for_each(|action| self.after(action, now));
-        unknown.iter().for_each(|action| self.revoke(action, fleet));
+        for action in unknown {
+            self.revoke(action, fleet);
+            if matches!(action, Action::Suspend(_)) && !is_unseen(action, group) {
+                self.0.recent.note_done(action, now);
+            }
+        }
         if complete {
             self.0.refused = None;
         } else if let Some(why) = pending.error.clone().filter(|_| pending.is_final) {
@@ -85,13 +106,23 @@ impl Rollout {
         true
     }
 
-    fn forget_departed(&mut self, fleet: &Fleet) {
+    fn forget_departed(&mut self, fleet: &Fleet, now: Timestamp) {
         let members = || fleet.group.members.iter();
         let listed: BTreeSet<&InstanceId> = members().map(|member| &member.id).collect();
-        self.0.instances.retain(|id, _| listed.contains(id));
+
         let staying: BTreeSet<&InstanceId> =
             members().filter(|it| it.lifecycle.is_staying()).map(|it| &it.id).collect();
         self.0.restore.taken.retain(|id, _| staying.contains(id));
+        let fields = &mut self.0;
+        fields.recent.forget_old(now);
+        for (id, record) in fields.instances.iter().filter(|(id, _)| !staying.contains(id)) {
+            // The record of one that we terminated says as much, for as long as it is kept.
+            let is_young = record.launched.is_none_or(|at| !passed(at, LONGEST_STALE, now));
+            if !record.terminated || is_young || !listed.contains(id) {
+                fields.recent.note_left(id, now);
+            }
+        }
+        fields.instances.retain(|id, _| listed.contains(id));
     }
 
     fn track_gates(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {

@@ -1,0 +1,50 @@
+//! Keeping the rule for tasks' events enabled while an instance drains, and only then.
+
+use changeover_core::drain::{Drain, DrainedHost};
+use jiff::tz::TimeZone;
+
+use super::pass::Pass;
+use crate::store::{Store, Stored};
+use crate::{Engine, Error, Result, Unless};
+
+/// A drain goes on without the events, at the sweeper's pace.
+pub async fn listen(Pass { engine, drain, .. }: &mut Pass<'_>) {
+    let is_due = drain.listening.is_none() && !drain.tasks.is_empty();
+    let Some(rule) = engine.stack.task_rule.as_ref().filter(|_| is_due) else { return };
+    let enable = async {
+        for registration in &drain.registrations {
+            let (mut stored, host) =
+                (Stored::empty(&registration.arn), DrainedHost { instance: drain.instance.clone() });
+            // An earlier drain may have stored the same.
+            engine
+                .store
+                .save(&mut stored, &host)
+                .await
+                .unless(|error| matches!(error, Error::Conflict(_)))?;
+        }
+        engine.aws.set_rule(rule, true).await
+    };
+    match enable.await {
+        Ok(()) => drain.note_listening(engine.now()),
+        Err(error) => tracing::warn!(%error, "the ends of tasks may not be announced"),
+    }
+}
+
+async fn is_needed(store: &Store) -> Result<bool> {
+    let drains = store.load_each::<Drain>("").await?;
+    Ok(drains.into_values().filter_map(|stored| stored.ok()?.value).any(|drain| drain.needs_task_events()))
+}
+
+/// For the end of a sweep. With no drain in sight it acts once an hour, in case an earlier sweep died too soon.
+pub async fn switch_task_events(engine: &Engine, has_drains: bool) -> Result<()> {
+    let is_due = has_drains || TimeZone::UTC.to_datetime(engine.now()).minute() == 59;
+    let Some(rule) = engine.stack.task_rule.as_ref().filter(|_| is_due) else { return Ok(()) };
+    if !is_needed(&engine.store).await? {
+        engine.aws.set_rule(rule, false).await?;
+        // A drain that began meanwhile may have enabled it just before.
+        if !is_needed(&engine.store).await? {
+            return Ok(());
+        }
+    }
+    engine.aws.set_rule(rule, true).await
+}
