@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# Rolls the SAM example in a real account, reports, and deletes what it made.
+# Rolls the SAM example in a real account, reports how AWS behaved, and deletes what it made.
 set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-Usage: try-it.sh [--yes] [SUBNET,SUBNET...]
+Usage: try-it.sh [--yes] [--roll-only] [SUBNET,SUBNET...]
+
+After the rollout it tries out what AWS's docs leave open, unless --roll-only is given.
 
 Needs aws, sam and changeover, and AWS_REGION or a profile's region. Unless a stack named changeover
 exists, it also needs a release in dist/. The subnets default to those of the default VPC
@@ -22,9 +24,11 @@ release=${RELEASE:-$here/../../dist}
 example=changeover-try-$(date +%s)
 answer=""
 subnets=""
+observations=(rollback stale_reads draining slow_stop replacement launch_hook second_decrement)
 for argument in "$@"; do
   case $argument in
     --yes) answer=y ;;
+    --roll-only) observations=() ;;
     --help | -h) usage && exit ;;
     subnet-*) subnets+=${subnets:+,}$argument ;;
     *) usage >&2 && exit 2 ;;
@@ -109,6 +113,8 @@ fi
 made=("${stacks[@]}")
 deploy_example 1
 group=$(output Group)
+cluster=$(output Cluster)
+service=$(output Service)
 before=$(instances)
 
 echo "Publishing a new launch template version. To follow it: changeover status $group"
@@ -119,10 +125,16 @@ deploy_example 2 || verdict=1
 after=$(instances)
 changeover history "$group" || true
 printf 'Before: %s\nAfter:  %s\nThe update took %s s. What ECS saw:\n' "$before" "$after" $((SECONDS - began))
-aws ecs describe-services --cluster "$(output Cluster)" --services "$(output Service)" --output text \
+aws ecs describe-services --cluster "$cluster" --services "$service" --output text \
   --query 'reverse(services[0].events)[].[createdAt,message]'
 for instance in $before; do
   [[ $after != *"$instance"* ]] || verdict=1
 done
 [[ $verdict == 0 && -n $after ]] || fail "the rollout did not replace every instance"
 echo "Every instance was replaced."
+
+[[ ${#observations[@]} != 0 ]] || exit 0
+echo "How AWS behaves where its docs do not say:"
+# shellcheck source=infra/examples/observations.sh
+source "$here/observations.sh"
+observe "${observations[@]}"

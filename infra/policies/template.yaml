@@ -35,6 +35,7 @@ Resources:
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeLaunchTemplateVersions
+              - ecs:DescribeCapacityProviders
               - ecs:DescribeContainerInstances
               - ecs:DescribeServices
               - ecs:DescribeTaskDefinition

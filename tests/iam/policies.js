@@ -6,7 +6,7 @@ import { parse } from "yaml";
 export const ACCOUNT = "123456789012";
 export const arn = (service, resource) => `arn:aws:${service}:us-east-1:${ACCOUNT}:${resource}`;
 
-const tags = ["Ref", "Sub", "GetAtt", "If", "Not", "Equals"].flatMap((name) => {
+const tags = ["Ref", "Sub", "GetAtt", "If", "Not", "Equals", "Select", "Split"].flatMap((name) => {
   const [tag, key] = [`!${name}`, name === "Ref" ? name : `Fn::${name}`];
   return [
     { tag, resolve: (text) => ({ [key]: text }) },
@@ -18,6 +18,7 @@ const PSEUDO = {
   "AWS::AccountId": ACCOUNT,
   "AWS::Partition": "aws",
   "AWS::Region": "us-east-1",
+  "AWS::StackId": arn("cloudformation", "stack/changeover/5d1c"),
   "AWS::StackName": "changeover",
   "AWS::URLSuffix": "amazonaws.com",
 };
@@ -39,7 +40,13 @@ export function policies(path, id, parameters = {}) {
   const functions = {
     Ref: (name) => (name === "AWS::NoValue" ? undefined : lookUp(name)),
     "Fn::GetAtt": lookUp,
-    "Fn::Sub": (text) => text.replace(/\$\{(!?)(.+?)\}/g, (_, literal, name) => (literal ? `\${${name}}` : lookUp(name))),
+    "Fn::Sub": (argument) => {
+      const [text, own = {}] = [argument].flat();
+      const value = (name) => (name in own ? resolve(own[name]) : lookUp(name));
+      return text.replace(/\$\{(!?)(.+?)\}/g, (_, literal, name) => (literal ? `\${${name}}` : value(name)));
+    },
+    "Fn::Select": ([index, list]) => resolve(list)[index],
+    "Fn::Split": ([separator, text]) => resolve(text).split(separator),
     "Fn::If": ([condition, yes, no]) => resolve(resolve(template.Conditions[condition]) ? yes : no),
     "Fn::Not": ([flag]) => !resolve(flag),
     "Fn::Equals": ([left, right]) => resolve(left) === resolve(right),

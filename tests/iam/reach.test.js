@@ -51,6 +51,8 @@ test("only a tagged group can be changed", async () => {
     RecordLifecycleActionHeartbeat: DRAINERS,
     PutLifecycleHook: ["Trigger", "Sweeper"],
     DeleteLifecycleHook: ["Trigger", "Sweeper", "Removal"],
+    ExecutePolicy: ["Sweeper"],
+    PutScalingPolicy: [],
     CreateOrUpdateTags: [],
     DeleteAutoScalingGroup: [],
   };
@@ -58,6 +60,15 @@ test("only a tagged group can be changed", async () => {
     await only(functions, `autoscaling:${action}`, GROUP, MANAGED);
     await only([], `autoscaling:${action}`, GROUP, { "autoscaling:ResourceTag/Name": "web" });
   }
+});
+
+test("only the stack's own rule for stopped tasks can be switched, and none can be changed", async () => {
+  const [own, other] = ["changeover-stops-5d1c", "changeover-stops-77aa"].map((name) => arn("events", `rule/${name}`));
+  await only(DRAINERS, "events:EnableRule", own);
+  await only(["Sweeper"], "events:DisableRule", own);
+  await only([], "events:EnableRule", other);
+  await only([], "events:DisableRule", other);
+  await only([], "events:PutRule", own);
 });
 
 test("only a set's instances can be stopped, and only their type changed", async () => {

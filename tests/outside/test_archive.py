@@ -1,5 +1,6 @@
 """The unpacked archive, used as someone with no checkout would."""
 
+import json
 import re
 import subprocess
 import sys
@@ -12,6 +13,23 @@ def test_every_file_has_its_checksum():
     subprocess.run(["sha256sum", "--check", "--strict", "--quiet", "SHA256SUMS"], cwd=UNPACKED, check=True)
     listed = {line.split("  ")[1] for line in (UNPACKED / "SHA256SUMS").read_text().splitlines()}
     assert listed >= {"bin/changeover", "changeover-cdk.tgz", *(f"dist/{path.name}" for path in RELEASE.iterdir())}
+
+
+def rules():
+    resources = json.loads((RELEASE / "cloudformation.json").read_text())["Resources"]
+    return {name: it["Properties"] for name, it in resources.items() if it["Type"] == "AWS::Events::Rule"}
+
+
+def test_no_rule_matches_an_event_that_was_forwarded_from_elsewhere():
+    patterns = [rule["EventPattern"] for rule in rules().values() if "EventPattern" in rule]
+    own = ([{"Ref": "AWS::AccountId"}], [{"Ref": "AWS::Region"}])
+    assert patterns and [it for it in patterns if (it.get("account"), it.get("region")) != own] == []
+
+
+def test_only_the_rule_for_every_stopped_task_starts_disabled():
+    disabled = {name: rule for name, rule in rules().items() if rule.get("State") == "DISABLED"}
+    assert list(disabled) == ["DrainEventsFunctionTaskStopped"]
+    assert "changeover-stops-" in str(disabled["DrainEventsFunctionTaskStopped"]["Name"])
 
 
 def test_the_demo_runs_with_nothing_else_installed(tmp_path):

@@ -19,6 +19,7 @@ case $call in
   *describe-instance-type-offerings*Values=t3.small*) printf 'us-east-1a\\tus-east-1b\\n' ;;
   *describe-subnets*availability-zone,Values=us-east-1a,us-east-1b\\ *) printf 'subnet-1\\tsubnet-2\\n' ;;
   *describe-subnets*) printf 'subnet-e\\tsubnet-1\\tsubnet-2\\n' ;;
+  *OutputKey*) echo example ;;
   *Revision=2) [ -n "$STUCK" ] || touch rolled ;;
   *describe-auto-scaling-groups*) [ -e rolled ] && echo i-3 i-4 || echo i-1 i-2 ;;
 esac
@@ -27,14 +28,14 @@ esac
 
 @pytest.fixture
 def try_it(tmp_path):
-    for tool in ("aws", "sam", "changeover"):
+    for tool in ("aws", "sam", "changeover", "sleep"):
         (tmp_path / tool).write_text(STAND_IN)
         (tmp_path / tool).chmod(0o755)
     (tmp_path / "template.yaml").touch()
 
-    def run(*arguments, answer="y\n", **variables):
+    def run(*arguments, answer="y\n", flags=("--roll-only",), **variables):
         environment = {"PATH": f"{tmp_path}:{os.defpath}", "RELEASE": str(tmp_path), "FAILS": "never"} | variables
-        command = [EXAMPLES / "try-it.sh", *arguments]
+        command = [EXAMPLES / "try-it.sh", *flags, *arguments]
         done = subprocess.run(command, input=answer, env=environment, cwd=tmp_path, capture_output=True, text=True)
         calls = (tmp_path / "calls").read_text().splitlines()
         deleted = [call.split()[-1].rstrip("-0123456789") for call in calls if " delete-stack " in call]
@@ -48,6 +49,13 @@ def test_try_it_deploys_rolls_and_deletes_the_example_before_changeover(try_it):
     assert done.returncode == 0, done.stderr
     assert deployed[0].startswith("sam ") and deployed[2].endswith("Subnets=subnet-1,subnet-2 Revision=2")
     assert deleted == ["changeover-try", "changeover"]
+
+
+def test_try_it_says_what_it_could_not_see_and_goes_on(try_it):
+    done, _, deleted = try_it(flags=(), FAILS="aws ecs list-tasks")
+    assert (done.returncode, deleted) == (0, ["changeover-try", "changeover"])
+    assert "launch template back? yes" in done.stdout and "Not seen: draining\n" in done.stdout
+    assert done.stdout.count("?") == 2 and done.stdout.count("Not seen") == 5
 
 
 def test_try_it_takes_named_subnets_only_in_zones_that_have_the_instance_type(try_it):

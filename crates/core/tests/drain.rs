@@ -88,6 +88,31 @@ fn resources_in_use_ask_for_one_more_listing_and_a_counted_task_holds() {
 }
 
 #[test]
+fn a_task_that_the_reply_to_draining_counted_holds_until_no_listing_can_be_that_old() {
+    let reply = Host { status: HostStatus::Draining, version: 7, counted_tasks: 1, ..Host::default() };
+    let mut drain = drain(&[], &[]);
+    drain.note_set_draining(0, &reply, at(0), at(0));
+    for second in [0, 12, 60, 300] {
+        drain.note_listing(&BTreeSet::new(), at(second));
+        assert!(holds(judge(&drain, second)), "{second}");
+    }
+    drain.note_listing(&BTreeSet::new(), at(311));
+    assert_eq!(judge(&drain, 311), Verdict::Release);
+}
+
+#[test]
+fn a_description_from_before_an_instance_was_put_back_is_read_again() {
+    let registration = Registration { version: Some(8), ..drain(&[], &[]).registrations.remove(0) };
+    let step = |status, version, second| {
+        registration.return_step(Some(&Host { status, version, ..Host::default() }), Some(at(0)), at(second))
+    };
+    assert_eq!(step(HostStatus::Active, 6, 200), ReturnStep::ReadAgain);
+    assert_eq!(step(HostStatus::Draining, 7, 200), ReturnStep::ReadAgain);
+    assert_eq!(step(HostStatus::Active, 8, 1), ReturnStep::Done);
+    assert_eq!(step(HostStatus::Draining, 9, 1), ReturnStep::SetActive);
+}
+
+#[test]
 fn a_missing_task_is_forgotten_only_once_it_is_not_listed_either() {
     let mut drain = drain(&[task("service:api", Stage::Running)], &[0, 12]);
     drain.remember("host", &["service:api".into()], Vec::new(), at(20));

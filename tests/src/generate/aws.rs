@@ -13,6 +13,9 @@ const READINGS: [&str; 8] = [
     "replicas-before-daemons",
 ];
 
+/// Of the usual instance type.
+const VCPUS: u32 = 2;
+
 impl Draft {
     pub(super) fn faults(&mut self, percent: u32) {
         if self.chance(percent) {
@@ -37,6 +40,11 @@ impl Draft {
         self.account();
     }
 
+    /// Leaves the account room for only a few more instances, which may be less than the surge.
+    pub(super) fn limit_vcpus(&mut self, instances: u32) {
+        self.vcpu_quota = Some(VCPUS * (instances + self.rng.u32(1..=3)));
+    }
+
     fn account(&mut self) {
         self.table("[aws]");
         for reading in READINGS {
@@ -45,6 +53,9 @@ impl Draft {
         }
         if let Some(staleness) = self.staleness {
             self.say("staleness", staleness);
+        }
+        if let Some(quota) = self.vcpu_quota {
+            self.set("vcpu-quota", quota);
         }
         self.say_one_of("event-delay", &["1s", "200ms..2s", "500ms..5s"]);
         self.say_one_of("trail-delay", &["1s", "2s..20s", "5s..2m"]);

@@ -46,6 +46,9 @@ impl Draft {
             let is_log = self.chance(30);
             self.set("log", is_log);
         }
+        if web.has_drain_document {
+            self.drain_document(web);
+        }
         self.update(60, web, &mut story);
         let count = self.pick(&[0, 1, 1, 1, 2, 2, 3]);
         let mut times: Vec<u32> = (0..count).map(|_| self.rng.u32(40..600)).collect();
@@ -71,6 +74,15 @@ impl Draft {
         let number = self.rng.u32(1..=web.instances);
         self.event(at, action);
         self.say("instance", format_args!("web/{number}"));
+    }
+
+    fn drain_document(&mut self, web: &Web) {
+        self.table("[[document]]");
+        self.say("name", "changeover-leave");
+        self.set("fails-on", "[]");
+        if self.chance(50) {
+            self.on_instance(30, "stop-ssm-agent", web);
+        }
     }
 
     fn command(&mut self, at: u32, line: &str) {

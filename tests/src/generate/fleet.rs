@@ -19,6 +19,7 @@ pub(super) struct Web {
     /// A gate would notice an instance that does not answer.
     pub is_checked: bool,
     pub watches_alarm: bool,
+    pub has_drain_document: bool,
     pub needs_approval: bool,
     /// Its rollout may leave instances outdated, or wait for a person.
     pub may_stop_short: bool,
@@ -47,6 +48,7 @@ impl Draft {
             self.set("outdated", 1);
             if web.in_ecs {
                 self.say("cluster", "prod");
+                self.set("trunking", true);
                 web.shares_cluster = true;
             }
         }
@@ -72,6 +74,7 @@ impl Draft {
         let mut tags = vec![("mode", "roll")];
         if web.in_ecs {
             self.say("cluster", "prod");
+            self.set("trunking", true);
             if !is_weighted && self.chance(10) {
                 self.set("capacity-provider", true);
                 web.is_scaled_by_ecs = true;
@@ -167,6 +170,8 @@ impl Draft {
         self.maybe(tags, 10, "max-failures", &["1", "2"]);
         self.maybe(tags, 10, "suspend", &["none", "AZRebalance AlarmNotification ScheduledActions"]);
         (web.watches_alarm, web.needs_approval) = (self.chance(15), self.chance(7));
+        web.has_drain_document = self.chance(12);
+        tags.extend(web.has_drain_document.then_some(("drain-document", "changeover-leave")));
         tags.extend(web.watches_alarm.then_some(("alarms", "errors")));
         tags.extend(web.needs_approval.then_some(("approval", "yes")));
     }
@@ -187,7 +192,7 @@ impl Draft {
             let (least, has_check) = (self.pick(&[100, 100, 50, 0]), self.chance(60));
             self.set("health-check", has_check);
             self.set("min-healthy", least);
-            self.service_details(is_balanced);
+            self.service_details(is_balanced, count);
             if web.is_scaled_by_ecs && self.chance(50) {
                 self.say("capacity-provider", "web");
             }
@@ -212,12 +217,20 @@ impl Draft {
     }
 
     /// Ways to set a service up that leave it needing the same room.
-    pub(super) fn service_details(&mut self, is_balanced: bool) {
+    pub(super) fn service_details(&mut self, is_balanced: bool, count: u32) {
         if is_balanced && self.chance(30) {
             self.set("alternate-target-group", true);
         }
         if self.chance(10) {
             self.set("code-deploy", true);
+        }
+        if self.chance(20) {
+            self.set("awsvpc", true);
+        } else if count == 1 && self.chance(25) {
+            // A port of its own, so that it keeps no other service off its host.
+            let port = 8000 + self.text.matches("host-port").count();
+            self.set("host-network", true);
+            self.set("host-port", port);
         }
         if self.chance(15) {
             self.set("memory", 3072);

@@ -75,6 +75,10 @@ impl Draft {
         self.say_one_of("boot", &["45s", "90s", "40s..150s"]);
         self.say_one_of("launch", &["template", "template", "latest", "default", "ssm-alias", "mixed"]);
         self.set("tags", "{ \"changeover:mode\" = \"roll\" }");
+        self.set("trunking", true);
+        if self.chance(8) {
+            self.limit_vcpus(hosts);
+        }
         let (placement, mut room) = (self.pick(&["spread", "binpack", "zone"]), hosts * 4);
         let mut services = Vec::new();
         for name in NAMES.into_iter().take(self.rng.usize(1..=NAMES.len())) {
@@ -89,7 +93,7 @@ impl Draft {
             self.say("placement", placement);
             self.say_one_of("start", &["5s", "20s", "20s", "10s..60s"]);
             let is_balanced = self.deregistration(&["0s", "0s", "30s"]);
-            self.service_details(is_balanced);
+            self.service_details(is_balanced, count);
             let (least, most) =
                 self.pick(&[(100, 200), (100, 200), (100, 200), (50, 200), (0, 200), (0, 100)]);
             let has_check = self.chance(50);

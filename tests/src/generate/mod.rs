@@ -34,6 +34,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         // Neighbouring seeds would otherwise begin with much the same numbers.
         rng: fastrand::Rng::with_seed(seed).fork(),
         text: format!("seed = {seed}\nuntil = \"6h\"\n"),
+        vcpu_quota: None,
         staleness: match kind {
             Kind::Stale => Some("1m"),
             Kind::Staler => Some("5m"),
@@ -53,6 +54,7 @@ struct Draft {
     rng: fastrand::Rng,
     text: String,
     staleness: Option<&'static str>,
+    vcpu_quota: Option<u32>,
 }
 
 impl Draft {

@@ -27,7 +27,7 @@ pub struct Args {
     /// Replace every instance, outdated or not
     #[arg(long)]
     all: bool,
-    /// Try a bad image: no-capacity, no-agent, unhealthy or crashes:SERVICE
+    /// Try a bad image: no-capacity, no-agent, unhealthy, crashes:SERVICE or cannot-start:SERVICE
     #[arg(long)]
     flaw: Option<Flaw>,
     /// Let the tasks that the flaw crashes run this long first, such as 5m or 1m..10m

@@ -160,6 +160,9 @@ impl Ecs {
         if *what == Inspection::WayBack {
             return fleet.way_back = WayBack::Closed("the toy group has none".into());
         }
+        if *what == Inspection::FailedLaunches {
+            return fleet.has_failed_launches = Some(false);
+        }
         let cluster = fleet.cluster.as_mut().unwrap();
         match what {
             Inspection::Hosts(ids) => {

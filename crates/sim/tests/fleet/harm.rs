@@ -111,7 +111,10 @@ fn a_seed_gives_the_same_run_and_another_seed_another() {
 #[test]
 fn a_thousand_instances_can_be_drained_and_replaced_without_harm() {
     let logs = "[[service]]\nname = 'logs'\ncluster = 'prod'\ndaemon = true\ncpu = 64\nmemory = 128";
-    let mut run = cluster(1000, "boot = '60s..150s'", 5000, &format!("deregistration = '30s'\n{logs}"));
+    // Its calls take no time.
+    let rate = "[aws]\nauto-scaling-rate = 1000";
+    let mut run =
+        cluster(1000, "boot = '60s..150s'", 5000, &format!("deregistration = '30s'\n{logs}\n{rate}"));
     run.put_hook();
     run.act("update-launch", json!({ "group": "web" }));
     let ids: Vec<String> = run.starting.iter().map(|(_, id)| id.clone()).collect();

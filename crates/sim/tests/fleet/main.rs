@@ -6,7 +6,9 @@ mod auto_scaling;
 mod ec2;
 mod ecs;
 mod harm;
+mod limits;
 mod scenario_files;
+mod services;
 
 use std::collections::VecDeque;
 

@@ -25,6 +25,12 @@ fn a_hundred_generated_scenarios_keep_every_promise_and_settle() {
 }
 
 #[test]
+fn generated_scenarios_keep_every_promise_with_reads_that_are_minutes_old() {
+    assert_seeds_pass(Kind::Stale, 25);
+    assert_seeds_pass(Kind::Staler, 25);
+}
+
+#[test]
 fn generated_flawed_images_are_refused() {
     assert_seeds_pass(Kind::Flawed, 25);
 }
@@ -44,6 +50,15 @@ fn generated_good_images_are_seldom_rolled_back() {
 fn every_generated_scenario_is_valid() {
     for kind in Kind::ALL {
         (1..=1000).for_each(|seed| drop(scenario(&generate::scenario(kind, seed))));
+    }
+}
+
+#[test]
+fn the_generator_draws_both_readings_of_every_switch() {
+    let drawn = |seed| serde_json::json!(scenario(&generate::scenario(Kind::Mixed, seed)).aws);
+    let accounts: Vec<serde_json::Value> = (1..=30).map(drawn).collect();
+    for (switch, first) in accounts[0].as_object().unwrap().iter().filter(|(_, value)| value.is_boolean()) {
+        assert!(accounts.iter().any(|account| account[switch] != *first), "{switch}");
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use changeover_core::deaths::FailedImage;
-use changeover_core::drain::Drain;
+use changeover_core::drain::{Drain, DrainedHost};
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
+use changeover_core::scale_out::Cooldown;
 use changeover_core::trigger::LastSeen;
 use changeover_engine::Error;
 use changeover_engine::records::{ClusterTurn, PastRollout, Removal, SentAlert, TaskToken};
@@ -69,6 +70,8 @@ fn kinds() -> BTreeMap<&'static str, Opener> {
         kind::<LastSeen>(),
         kind::<FailedImage>(),
         kind::<SeenSources>(),
+        kind::<DrainedHost>(),
+        kind::<Cooldown>(),
     ])
 }
 

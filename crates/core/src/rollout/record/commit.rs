@@ -84,8 +84,11 @@ impl Rollout {
                     sizes.note_written(*to, ended);
                 }
             }
-            if done.len() == outcome.actions.len() {
-                sizes.end_write(ended);
+            match outcome.actions.get(outcome.done) {
+                None => sizes.end_write(ended),
+                // Nothing after it was tried.
+                Some(Action::Resize { to, .. }) => sizes.begin_write(*to, false),
+                Some(_) => {}
             }
         }
         true

@@ -82,8 +82,9 @@ impl Rollout {
         let (done, unknown) = pending.actions.split_at(pending.done.min(pending.actions.len()));
         let is_repointing =
             matches!(done, [Action::Repoint(_)]) && self.targets.tried.contains(&fleet.target);
-        if (is_repointing && is_just_over) || (may_yet_show && unknown.iter().any(|it| is_unseen(it, group)))
-        {
+        // A function that reported back stopped at the action that failed.
+        let mut tried = unknown.iter().take(if pending.ended.is_some() { 1 } else { usize::MAX });
+        if (is_repointing && is_just_over) || (may_yet_show && tried.any(|it| is_unseen(it, group))) {
             return false;
         }
         done.iter().for_each(|action| self.after(action, now));
@@ -93,7 +94,9 @@ impl Rollout {
                 self.0.recent.note_done(action, now);
             }
         }
-        if complete {
+        let lost_only_reply =
+            matches!(unknown.first(), Some(Action::Resize { to, .. }) if *to == group.sizes);
+        if complete || lost_only_reply {
             self.0.refused = None;
         } else if let Some(why) = pending.error.clone().filter(|_| pending.is_final) {
             self.give_up_rollback(why);

@@ -208,7 +208,7 @@ impl InvariantChecker {
             return;
         }
         for (notes, group) in self.groups.iter_mut().zip(&fleet.groups) {
-            notes.baseline.follow_others(group.sizes, fleet.now);
+            notes.baseline.follow_others(group.sizes, group.policy.map(|it| it.wants), fleet.now);
             notes.setbacks.extend(Setback::between(notes.counts, group.counts, fleet.now));
             notes.counts = group.counts;
         }

@@ -61,7 +61,8 @@ impl Baseline {
         }
     }
 
-    pub fn follow_others(&mut self, sizes: Sizes, now: Moment) {
+    /// `policy_wants` is the size that the group's scaling policy is after.
+    pub fn follow_others(&mut self, sizes: Sizes, policy_wants: Option<u32>, now: Moment) {
         let (old, new) = (fields(std::mem::replace(&mut self.seen, sizes)), fields(sizes));
         if old == new {
             return;
@@ -70,9 +71,11 @@ impl Baseline {
         self.has_raced |= self.unchecked_write.is_some_and(|at| now.since(at) <= BLIND_IN_TROUBLE);
         self.has_seen_others = false;
         for field in (MIN..=MAX).filter(|field| old[*field] != new[*field]) {
-            // A new bound drags the desired capacity along, whether or not anyone asked for that.
-            let was_dragged = field == DESIRED
-                && [MIN, MAX].iter().any(|it| old[*it] != new[*it] && new[*it] == new[field]);
+            // A new bound drags the desired capacity along, and the minimum stops a policy that is on its
+            // way down. Nobody need have asked for either value.
+            let is_new_bound = [MIN, MAX].iter().any(|it| old[*it] != new[*it] && new[*it] == new[field]);
+            let is_held_up = new[MIN] == new[field] && policy_wants.is_some_and(|size| size < new[field]);
+            let was_dragged = field == DESIRED && (is_new_bound || is_held_up);
             match self.written {
                 // Going back to what changeover wrote can pass unseen.
                 Some(written) if fields(written)[field] == new[field] => self.has_raced = true,
