@@ -35,7 +35,6 @@ Resources:
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
               - ec2:DescribeLaunchTemplateVersions
-              - ecs:DescribeCapacityProviders
               - ecs:DescribeContainerInstances
               - ecs:DescribeServices
               - ecs:DescribeTaskDefinition
@@ -99,7 +98,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-retype
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-timer
           - Effect: Allow
-            Action: [ssm:ListCommandInvocations, states:SendTaskSuccess]
+            Action: [ecs:DescribeCapacityProviders, ssm:ListCommandInvocations, states:SendTaskSuccess]
             Resource: "*"
           - Effect: Allow
             Action: ec2:CreateTags

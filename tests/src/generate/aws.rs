@@ -2,7 +2,7 @@
 
 use super::Draft;
 
-const READINGS: [&str; 8] = [
+const READINGS: [&str; 9] = [
     "cloudtrail",
     "replace-while-draining",
     "decrement-again",
@@ -11,6 +11,7 @@ const READINGS: [&str; 8] = [
     "frees-at-stop-request",
     "busy-refuses-termination",
     "replicas-before-daemons",
+    "abandon-runs-hooks",
 ];
 
 /// Of the usual instance type.

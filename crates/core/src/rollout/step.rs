@@ -88,6 +88,8 @@ pub enum Action {
         instances: Vec<InstanceId>,
         decrement: bool,
     },
+    /// Drains instances whose launch is to be abandoned. They are not taken, so nothing puts them back.
+    DrainLaunching(Vec<InstanceId>),
     /// Answers the launch hook that holds each, which terminates it.
     AbandonLaunch(Vec<InstanceId>),
     DiscardWarm(Vec<InstanceId>),

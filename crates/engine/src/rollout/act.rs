@@ -1,5 +1,6 @@
 //! Carrying out the step that Plan recorded. No choice is made here.
 
+use changeover_core::drain::Claim;
 use changeover_core::rollout::{ACT_WITHIN, Action, Rollout};
 use changeover_core::{Group, InstanceId, hook};
 use tracing::instrument;
@@ -72,6 +73,11 @@ async fn group_of(engine: &Engine, rollout: &Rollout) -> Result<Group> {
     found.ok_or_else(|| Error::NoSuchGroup(rollout.group.clone()))
 }
 
+async fn start_drains(engine: &Engine, rollout: &Rollout, ids: &[InstanceId], claim: Claim) -> Result<()> {
+    let group = group_of(engine, rollout).await?;
+    all_of(ids.iter().map(|id| drain::claim(engine, &group, id, claim, &rollout.request.overrides))).await
+}
+
 /// Any one of the group's launch hooks will do that still holds the instance.
 async fn abandon(engine: &Engine, group: &str, hooks: &[String], instance: &InstanceId) -> Result<()> {
     for hook in hooks {
@@ -90,11 +96,8 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::Resume(processes) => aws.set_suspended(name, processes, false).await,
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
-        Action::Drain(ids, claim) => {
-            let group = group_of(engine, rollout).await?;
-            all_of(ids.iter().map(|id| drain::claim(engine, &group, id, *claim, &rollout.request.overrides)))
-                .await
-        }
+        Action::Drain(ids, claim) => start_drains(engine, rollout, ids, *claim).await,
+        Action::DrainLaunching(ids) => start_drains(engine, rollout, ids, Claim::MoveTasks).await,
         Action::Undrain(ids) => {
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await

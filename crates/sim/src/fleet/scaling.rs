@@ -246,7 +246,12 @@ impl Fleet {
             cause == Cause::ScaleIn && self.groups[group].spec.warm_pool.is_some_and(|pool| pool.reuse);
         self.set_stage(id, if reused { Stage::Returning } else { Stage::Terminating });
         let wait = self.deregister(id);
-        self.after(wait, Due::Deregistered(id));
+        match cause {
+            Cause::AbandonedLaunch if !self.aws.abandon_runs_hooks => {
+                self.finish_termination(id, Stage::TerminatingProceed)
+            }
+            _ => self.after(wait, Due::Deregistered(id)),
+        }
     }
 
     /// Returns how long the balancer still lets connections finish.

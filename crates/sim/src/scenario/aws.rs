@@ -31,6 +31,7 @@ pub struct Aws {
     pub frees_at_stop_request: bool,
     pub busy_refuses_termination: bool,
     pub replicas_before_daemons: bool,
+    pub abandon_runs_hooks: bool,
     /// The oldest that a stale read is.
     pub staleness: Period,
     pub event_delay: Period,
@@ -54,6 +55,7 @@ impl Default for Aws {
             frees_at_stop_request: true,
             busy_refuses_termination: true,
             replicas_before_daemons: false,
+            abandon_runs_hooks: true,
             staleness: Period::seconds(10),
             event_delay: Period::seconds(1),
             trail_delay: Period::seconds(1),
