@@ -47,7 +47,7 @@ impl Draft {
             self.set("log", is_log);
         }
         if web.has_drain_document {
-            self.drain_document(web);
+            self.drain_document(web, &mut story);
         }
         self.update(60, web, &mut story);
         let count = self.pick(&[0, 1, 1, 1, 2, 2, 3]);
@@ -76,12 +76,14 @@ impl Draft {
         self.say("instance", format_args!("web/{number}"));
     }
 
-    fn drain_document(&mut self, web: &Web) {
+    fn drain_document(&mut self, web: &Web, story: &mut Story) {
         self.table("[[document]]");
         self.say("name", "changeover-leave");
         self.set("fails-on", "[]");
         if self.chance(50) {
             self.on_instance(30, "stop-ssm-agent", web);
+            // A rollout spares an instance that cannot run the document, and fails.
+            (story.may_end_early, story.may_fail) = (true, true);
         }
     }
 

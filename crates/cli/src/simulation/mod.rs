@@ -28,6 +28,8 @@ pub fn start(scenario: &Scenario, options: Options) -> anyhow::Result<Simulation
 ///
 /// If the scenario's fleet cannot be built, which [`Scenario::parse`] rules out.
 pub fn run(scenario: &Scenario, options: Options) -> Outcome {
+    // With no subscriber the SDK draws a random number for each span, and `simulate` would not replay this run.
+    let _logs = logs::Logs::discard();
     start(scenario, options).unwrap_or_else(|error| panic!("{error:#}")).run()
 }
 

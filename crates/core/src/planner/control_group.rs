@@ -47,7 +47,7 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
                 healthy: tasks.iter().filter(|(_, task)| task.looks_healthy(cx.now)).count() as u32,
                 usual: Usual::of(&lives, cx.now),
                 on_old: tasks.iter().any(|(id, _)| cx.get(id).is_some_and(|view| view.is_due())),
-                moved: false,
+                ..ServiceRecord::default()
             };
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))
         };

@@ -72,7 +72,7 @@ pub fn excuse(cx: &PlanContext, cluster: &Cluster, name: &str, needs_room: bool)
     }
 }
 
-/// None once each service that was moved has as many healthy tasks as at the start, or as it now wants.
+/// None once each service of the replaced instances has as many healthy tasks as at the start, or as it now wants.
 pub fn confirm_whole(cx: &PlanContext) -> Option<Decision> {
     let cluster = cx.fleet.cluster.as_ref().filter(|_| !cx.rollout.is_rolling_back())?;
     let is_confirmed =
@@ -80,7 +80,10 @@ pub fn confirm_whole(cx: &PlanContext) -> Option<Decision> {
     // A service whose tasks die within minutes anywhere may never have its best count again.
     let had =
         |name, it: &ServiceRecord| if cx.cannot_prove(name) { it.healthy.div_ceil(2) } else { it.healthy };
-    let due = cx.rollout.services().filter(|(name, it)| it.moved && !is_confirmed(name));
+    let is_daemon = |name: &str| cluster.services.get(name).is_some_and(|service| service.daemon);
+    // An instance may have died with its tasks before it could be drained.
+    let was_there = |name, it: &ServiceRecord| (it.moved || it.on_old || it.left_old) && !is_daemon(name);
+    let due = cx.rollout.services().filter(|(name, it)| was_there(name, it) && !is_confirmed(name));
     let due: Vec<(String, u32)> = due.map(|(name, record)| (name.to_owned(), had(name, record))).collect();
     let names = || due.iter().map(|(name, _)| name.clone());
     if names().any(|name| !cluster.health_read.contains(&name)) {

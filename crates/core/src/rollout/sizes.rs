@@ -155,6 +155,11 @@ impl SizeBaseline {
         true
     }
 
+    /// Returns whether it took these sizes for someone else's change.
+    pub fn note_resize(&mut self, seen: Sizes, age: ReadAge) -> bool {
+        self.writing.is_none() && seen != self.held && self.reconcile(seen, false, age)
+    }
+
     pub fn note_own(&mut self, call: Resize) {
         self.own_calls.retain(|earlier| !passed(earlier.at, MEMORY, call.at));
         self.own_calls.push(call);

@@ -157,6 +157,9 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
         tracing::debug!("the group may have been read as it was earlier");
         return Ok((Step::poll(Wait::Settling, seconds(4)), None));
     }
+    if rollout.note_resize(&fleet, &described, aws.now()) {
+        return Ok((Step::poll(Wait::Settling, seconds(1)), None));
+    }
     let (mut seen, turn) = observe::observe(engine, (fleet, described), rollout).await?;
     Box::pin(gates::judge(aws, CHECKS, &mut seen)).await?;
     seen.now = aws.now();

@@ -112,7 +112,9 @@ impl Rollout {
             }
             Decision::NoteNotOnOld(names) => {
                 let all = self.0.baseline.iter_mut().flat_map(|baseline| &mut baseline.services);
-                all.filter(|(name, _)| names.contains(name)).for_each(|(_, record)| record.on_old = false);
+                for (_, record) in all.filter(|(name, _)| names.contains(name)) {
+                    (record.on_old, record.left_old) = (false, true);
+                }
             }
             Decision::RestartProofClock(id) => {
                 _ = self.0.restore.taken.entry(id).and_modify(|taken| taken.at = now)

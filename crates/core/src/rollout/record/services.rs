@@ -26,6 +26,9 @@ pub struct ServiceRecord {
     /// It has a task on an instance that is to be replaced, as far as is known.
     #[serde(rename = "o", skip_serializing_if = "Not::not")]
     pub on_old: bool,
+    /// It had one at the start, and lost it with no drain.
+    #[serde(rename = "l", skip_serializing_if = "Not::not")]
+    pub left_old: bool,
     /// It had a task on an instance that the rollout drained.
     #[serde(rename = "m", skip_serializing_if = "Not::not")]
     pub moved: bool,

@@ -58,6 +58,13 @@ fn is_unseen(action: &Action, group: &Group) -> bool {
 }
 
 impl Rollout {
+    /// Returns whether someone has resized the group. That is to be stored before anything else can fail,
+    /// since the next read may be older.
+    pub fn note_resize(&mut self, fleet: &Fleet, described: &Ec2Instances, now: Timestamp) -> bool {
+        let age = self.age_of(fleet, described, now);
+        self.0.restore.sizes.as_mut().is_some_and(|sizes| sizes.note_resize(fleet.group.sizes, age))
+    }
+
     fn track_step(&mut self, fleet: &Fleet, now: Timestamp) -> bool {
         let (pending, group, age) =
             (self.pending.clone(), &fleet.group, self.age_of(fleet, &Ec2Instances::new(), now));
