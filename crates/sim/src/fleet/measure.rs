@@ -12,7 +12,7 @@ use super::scheduler::Service;
 use super::stage::Stage;
 use super::{Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
 use crate::scenario::HookResult;
-use crate::time::{MINUTE, Moment, SECOND, seconds};
+use crate::time::{Moment, SECOND, seconds};
 
 /// Time that a drainer may take to be sure that a host which just went DRAINING is empty.
 const TIME_TO_BE_SURE: u64 = 20 * SECOND;
@@ -90,9 +90,11 @@ impl Fleet {
             group.life == Life::Live && (group.replacement.is_some() || will_expire)
                 || group.counts.hooked > 0
         };
+        // Where a flawed instance is left, ECS may back off for ever.
+        let may_recover = self.groups.iter().all(|group| group.counts.flawed == 0);
         let is_troubled = |service: &Service| {
             service.outage_ends > self.now
-                || (service.next_start > self.now && self.now.since(service.outage_ends) < 30 * MINUTE)
+                || (service.next_start > self.now && may_recover)
                 || service.rolling_back_to.is_some()
         };
         self.tally.finite_tasks == 0
