@@ -101,9 +101,9 @@ fn no_sample_releases_an_instance_whose_counts_read_zero() {
 
 #[test]
 fn the_sweeper_takes_any_event() {
-    for (label, writes) in
-        send(&format!("until = '1m'\n{}", web(&[])), 10, &["sweeper"], &samples::about("i-0"))
-    {
+    // These are fifty sweeps a second.
+    let text = format!("until = '1m'\naws = {{ auto-scaling-rate = 1000 }}\n{}", web(&[]));
+    for (label, writes) in send(&text, 10, &["sweeper"], &samples::about("i-0")) {
         assert!(writes.is_empty(), "{label} led to {writes:?}");
     }
 }
