@@ -4,33 +4,12 @@
 //! a version and a count of tasks that later reads must live up to.
 
 use std::collections::BTreeSet;
-use std::ops::Not;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{Drain, Registration};
+use super::{Drain, Freshness, Registration};
 use crate::time::{LONGEST_STALE, passed, seconds};
 use crate::{Host, HostStatus, Stage, TaskDetails};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Freshness {
-    /// The tasks that were meant to run when it was first DRAINING, and the earliest that this count is from.
-    counted: u32,
-    counted_since: Timestamp,
-    /// How many tasks that were told to stop since then have stopped.
-    stopped: u32,
-    /// A task that was told to stop during the drain. A listing of stopped tasks that has it is no older
-    /// than the drain, and so has those too that were stopping already, which ECS does not count.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    witness: Option<String>,
-    #[serde(skip_serializing_if = "Not::not")]
-    is_witness_listed: bool,
-    /// When ECS last described the instance as it was before the drain.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    late_read: Option<Timestamp>,
-}
 
 /// What is left to do for a registration that is being put back into service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,9 +15,9 @@ mod verdict;
 
 pub use document::{DocumentStep, SendFailure};
 pub use events::{AfterEvent, DrainedHost};
-pub use freshness::{Freshness, ReturnStep};
+pub use freshness::ReturnStep;
 pub use hold::Hold;
 pub use observation::{DrainObservation, HostStep, Occasion};
-pub use record::{Claim, Document, Drain, HookWait, Registration, TaskKind, TaskRecord};
+pub use record::{Claim, Document, Drain, Freshness, HookWait, Registration, TaskKind, TaskRecord};
 pub use sweep::SweepStep;
 pub use verdict::{StopReason, Verdict, verdict};

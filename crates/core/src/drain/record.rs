@@ -1,11 +1,12 @@
 //! What is stored about an instance that is being drained.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Freshness, Hold};
+use super::Hold;
 use crate::hook::TerminationHook;
 use crate::policy::Policy;
 use crate::time::{LONGEST_STALE, STALE, passed};
@@ -110,6 +111,26 @@ pub enum Claim {
     MoveTasks,
     #[serde(rename = "retire")]
     Terminate,
+}
+
+/// What later reads of ECS must live up to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Freshness {
+    /// The tasks that were meant to run when it was first DRAINING, and the earliest that this count is from.
+    pub(super) counted: u32,
+    pub(super) counted_since: Timestamp,
+    /// How many tasks that were told to stop since then have stopped.
+    pub(super) stopped: u32,
+    /// A task that was told to stop during the drain. A listing of stopped tasks that has it is no older
+    /// than the drain, and so has those too that were stopping already, which ECS does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) witness: Option<String>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) is_witness_listed: bool,
+    /// When ECS last described the instance as it was before the drain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) late_read: Option<Timestamp>,
 }
 
 /// One container instance of the machine.

@@ -7,8 +7,7 @@ use super::history::History;
 use super::hooks::Hook;
 use super::instance::Instance;
 use super::launch::{Origin, Source, USUAL_TYPE};
-use super::listing::GroupListing;
-use super::policy::Policy;
+
 use super::replacement::{Refresh, Replacement};
 use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, InstanceId, Kind, arn};
@@ -46,6 +45,24 @@ pub(super) struct Activity {
     pub ended: Option<Moment>,
     pub failure: Option<String>,
     pub instance: Option<InstanceId>,
+}
+
+/// What a read shows of a group.
+#[derive(Clone, PartialEq)]
+pub(super) struct GroupListing {
+    pub sizes: Sizes,
+    pub source: Source,
+    pub suspended: BTreeSet<Process>,
+    pub tags: BTreeMap<String, Tag>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    /// The size that the load calls for.
+    pub wants: u32,
+    /// A pair of simple policies, each with an alarm. Otherwise it tracks a target.
+    pub is_simple: bool,
+    pub cools_until: Moment,
 }
 
 pub(super) struct Group {

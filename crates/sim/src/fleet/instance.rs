@@ -9,7 +9,7 @@ use super::counts::Counts;
 use super::history::History;
 use super::hooks::Action;
 use super::launch::Origin;
-use super::listing::Listing;
+
 use super::room::Room;
 use super::stage::Stage;
 use super::{ClusterId, Due, Fleet, GroupId, HostId, InstanceId, Kind, SIGNAL_TAG, arn};
@@ -66,6 +66,18 @@ pub(super) enum BootStep {
     /// The operating system is up. Auto Scaling calls it InService, and SSM can reach it.
     Up,
     Booted,
+}
+
+/// What a read shows of an instance in a group.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Listing {
+    pub stage: Stage,
+    pub healthy: bool,
+    pub protected: bool,
+    pub registration: Registration,
+    pub progress: BootStep,
+    pub is_powered: bool,
+    pub answers: bool,
 }
 
 pub(super) struct Instance {

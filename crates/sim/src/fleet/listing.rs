@@ -1,33 +1,13 @@
 //! What Auto Scaling and the balancers show of a group and its instances, and may show late.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::group::{Sizes, Tag};
-use super::instance::{BootStep, Registration};
-use super::launch::Source;
+use super::group::GroupListing;
+use super::instance::Listing;
 use super::stage::Stage;
 use super::{Fleet, GroupId, InstanceId};
-use crate::scenario::Process;
+
 use crate::time::Moment;
-
-#[derive(Clone, PartialEq)]
-pub(super) struct GroupListing {
-    pub sizes: Sizes,
-    pub source: Source,
-    pub suspended: BTreeSet<Process>,
-    pub tags: BTreeMap<String, Tag>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Listing {
-    pub stage: Stage,
-    pub healthy: bool,
-    pub protected: bool,
-    pub registration: Registration,
-    pub progress: BootStep,
-    pub is_powered: bool,
-    pub answers: bool,
-}
 
 impl Fleet {
     /// Whatever changes a group's settings calls this afterwards.

@@ -1,20 +1,11 @@
 //! The owner's scaling policies.
 
-use super::group::Sizes;
+use super::group::{Policy, Sizes};
 use super::{Fleet, GroupId};
 use crate::scenario::{AlarmState, Process};
-use crate::time::{MINUTE, Moment};
+use crate::time::MINUTE;
 
 pub(super) const COOLDOWN: u64 = 5 * MINUTE;
-
-#[derive(Clone, Copy)]
-pub(super) struct Policy {
-    /// The size that the load calls for.
-    pub wants: u32,
-    /// A pair of simple policies, each with an alarm. Otherwise it tracks a target.
-    pub is_simple: bool,
-    pub cools_until: Moment,
-}
 
 /// The names of a group's simple policies, each with its adjustment.
 pub(super) const SIMPLE: [(&str, i32); 2] = [("scale-out", 1), ("scale-in", -1)];

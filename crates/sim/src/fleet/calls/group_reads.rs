@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Paging, Reply, at_most, listing, selects};
 use crate::api::{ApiError, Input};
-use crate::fleet::group::{Activity, Group, Life};
-use crate::fleet::listing::{GroupListing, Listing};
+use crate::fleet::group::{Activity, Group, GroupListing, Life};
+use crate::fleet::instance::Listing;
 use crate::fleet::setup::long_ago;
 use crate::fleet::stage::Stage;
 use crate::fleet::{Fleet, GroupId, InstanceId, arn, without_nulls, zone_name};
