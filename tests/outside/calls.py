@@ -113,7 +113,7 @@ class World:
         special = SPECIAL.get(f"{service}:{operation}", {})
         names = [*shape.required_members, *(name for name in ALWAYS if name in shape.members)] if shape else []
         values = {name: BY_NAME[name] for name in names if name not in special} | special
-        return {name: value(self) if callable(value) else value for name, value in values.items()}
+        return {name: it(self) if callable(it) else it for name, it in values.items() if it is not None}
 
 
 def template(world):
@@ -206,7 +206,7 @@ SPECIAL = {
     "ec2:ModifyInstanceAttribute": {"InstanceId": World.stopped_node, "InstanceType": {"Value": "m5.xlarge"}},
     "ec2:StartInstances": {"InstanceIds": lambda world: [world.stopped_node()]},
     "ec2:StopInstances": {"InstanceIds": lambda world: [world.node()]},
-    "ecs:DescribeCapacityProviders": {"capacityProviders": ["scaled"], "cluster": "old"},
+    "ecs:DescribeCapacityProviders": {"capacityProviders": ["scaled"], "cluster": None},
     "events:PutEvents": {"Entries": [{"Source": "test", "DetailType": "Test", "Detail": "{}"}]},
     "lambda:Invoke": {"Payload": lambda world: json.dumps({"instance": world.instance()})},
     "sns:Publish": {"TopicArn": lambda world: world.outputs["AlertTopic"], "Message": "test"},
