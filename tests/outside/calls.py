@@ -190,6 +190,7 @@ SPECIAL = {
         )
     },
     "cloudformation:GetTemplate": {"StackName": "shop"},
+    "cloudtrail:GetEventSelectors": {"TrailName": "management-events"},
     "cloudtrail:GetTrailStatus": {"Name": "management-events"},
     "cloudwatch:DescribeAlarms": {"AlarmTypes": ["MetricAlarm", "CompositeAlarm", "LogAlarm"]},
     "dynamodb:Query": {"KeyConditionExpression": "kind = :k", "ExpressionAttributeValues": {":k": {"S": "note"}}},

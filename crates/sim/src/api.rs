@@ -10,8 +10,12 @@ use std::rc::Rc;
 use serde_json::Value;
 
 pub const ACCOUNT: &str = "123456789012";
-pub const VPC: &str = "vpc-00000000000000001";
 pub const REGION: &str = "us-east-1";
+
+/// Counted from 1.
+pub fn vpc(number: u32) -> String {
+    format!("vpc-{number:017x}")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Service {

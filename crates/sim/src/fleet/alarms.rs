@@ -10,6 +10,8 @@ use crate::time::Moment;
 pub(super) struct Alarm {
     pub state: AlarmState,
     pub since: Moment,
+    /// Each change of state, with the state before it and after it.
+    pub history: Vec<(Moment, AlarmState, AlarmState)>,
     /// Empty for a metric alarm.
     pub any_of: Vec<String>,
     pub is_log: bool,
@@ -29,6 +31,7 @@ impl Fleet {
             return;
         }
         alarm.since = self.now;
+        alarm.history.push((self.now, previous, state));
         let detail =
             json!({ "alarmName": name, "state": { "value": state }, "previousState": { "value": previous } });
         self.announce("aws.cloudwatch", "CloudWatch Alarm State Change", vec![alarm_arn(name)], detail);

@@ -81,6 +81,7 @@ impl Cloud {
     }
 
     pub(super) fn dispatch(&mut self, call: &Call) -> Result<Fate, ApiError> {
+        self.fleet.refuse_if_failing(&call.operation)?;
         let stale = !call.writes() && self.strikes(self.faults.stale_read);
         let staleness = if stale { self.rng.u64(1..=self.aws.staleness.longest()) } else { 0 };
         self.note_read(call, staleness);

@@ -162,6 +162,9 @@ fn request_context(call: &Call) -> Context {
             call.input["cluster"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or("default");
         add("ecs:cluster".to_owned(), &format!("arn:aws:ecs:{REGION}:{ACCOUNT}:cluster/{cluster}").into());
     }
+    if call.operation == "ModifyInstanceAttribute" {
+        add("ec2:attribute/instancetype".to_owned(), &call.input["InstanceType"]["Value"]);
+    }
     for entry in list("Entries") {
         add("events:source".to_owned(), &entry["Source"]);
     }

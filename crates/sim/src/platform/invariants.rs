@@ -17,13 +17,13 @@ impl Cloud {
     }
 
     pub(super) fn dispatch_watched(&mut self, call: &Call) -> Result<Fate, ApiError> {
-        use Service::{AutoScaling, DynamoDb, Ec2, Ecs, Elb, ElbV2, Ssm};
+        use Service::{AutoScaling, Ec2, Ecs, Elb, ElbV2, Lambda, Ssm};
         if !call.writes() {
             return self.dispatch(call);
         }
         if matches!(self.caller, Caller::Outside(_)) {
-            // Only changeover's own command writes to its table from outside.
-            if call.service == DynamoDb {
+            // Only changeover's own command invokes its functions from outside.
+            if call.service == Lambda {
                 self.checker.hear_unseen_orders();
             }
             let fate = self.dispatch(call);

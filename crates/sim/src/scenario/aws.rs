@@ -24,6 +24,8 @@ pub struct Faults {
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Aws {
     pub cloudtrail: bool,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub trail_events: TrailEvents,
     pub replace_while_draining: bool,
     pub decrement_again: bool,
     pub protection_holds_drain: bool,
@@ -44,10 +46,22 @@ pub struct Aws {
     pub vcpu_quota: Option<u32>,
 }
 
+/// What the trail's event selectors let it log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TrailEvents {
+    #[default]
+    All,
+    Writes,
+    Reads,
+    Data,
+}
+
 impl Default for Aws {
     fn default() -> Self {
         Self {
             cloudtrail: true,
+            trail_events: TrailEvents::All,
             replace_while_draining: true,
             decrement_again: true,
             protection_holds_drain: true,

@@ -257,6 +257,9 @@ pub struct Node {
     pub boot: Period,
     #[serde(default = "number::<1>")]
     pub zone: u32,
+    /// Groups and the stack's probe are in the first.
+    #[serde(default = "number::<1>")]
+    pub vpc: u32,
     pub cluster: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub traits: Vec<Trait>,

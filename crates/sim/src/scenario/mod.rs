@@ -32,7 +32,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use aws::{Aws, Faults};
+pub use aws::{Aws, Faults, TrailEvents};
 pub use event::{Action, Elsewhere, Event, Flaw};
 pub use group::{
     Balancer, Group, HealthCheck, Hook, HookResult, Launch, Node, Process, StartingInstance,

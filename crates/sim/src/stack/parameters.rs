@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{items, text};
-use crate::api::VPC;
+use crate::api::vpc;
 
-/// Each declared parameter's value: what is `given`, or else its default. The probe is switched on.
+/// Each declared parameter's value: what is `given`, or else its default. The probe and sets are switched on.
 pub fn values(declared: &Value, given: &BTreeMap<String, Value>) -> Result<BTreeMap<String, Value>, String> {
     let declared: BTreeMap<&String, &Value> = declared.as_object().into_iter().flatten().collect();
     let default = |name: &str, parameter: &Value| match name {
-        "ProbeVpc" => VPC.to_owned(),
+        "AllowSets" => "true".to_owned(),
+        "ProbeVpc" => vpc(1),
         "ProbeSubnets" => "subnet-simulated".to_owned(),
         _ => text(&parameter["Default"]),
     };

@@ -9,7 +9,20 @@ pub fn decode(body: &[u8]) -> Result<Value, String> {
     if body.is_empty() {
         return Ok(json!({}));
     }
-    ciborium::from_reader(body).map_err(|error| format!("The body is not CBOR: {error}"))
+    let unreadable = |error: &dyn std::fmt::Display| format!("The body is not CBOR: {error}");
+    let tree = ciborium::from_reader(body).map_err(|error| unreadable(&error))?;
+    without_time_tags(tree).deserialized().map_err(|error| unreadable(&error))
+}
+
+/// A time becomes its seconds, as in the JSON protocols.
+fn without_time_tags(value: Cbor) -> Cbor {
+    match value {
+        Cbor::Tag(EPOCH_SECONDS, seconds) => *seconds,
+        Cbor::Map(members) => {
+            Cbor::Map(members.into_iter().map(|(name, it)| (name, without_time_tags(it))).collect())
+        }
+        other => other,
+    }
 }
 
 pub fn encode(output: &Value) -> Vec<u8> {

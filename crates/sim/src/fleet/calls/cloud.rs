@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Paging, Reply, at_most, last_part, selects};
+use super::{Paging, Reply, at_most, epoch_seconds, last_part, listing, selects};
 use crate::api::{ApiError, Input, REGION};
 use crate::fleet::alarms::{Alarm, alarm_arn};
 use crate::fleet::group::{Group, Life};
 use crate::fleet::replacement::Replacer;
 use crate::fleet::setup::stack_arn;
 use crate::fleet::{Fleet, arn};
+use crate::scenario::TrailEvents;
 
 const TRAIL: &str = "management-events";
 
@@ -20,6 +21,10 @@ fn kind(alarm: &Alarm) -> &'static str {
     }
 }
 
+fn alarm_types<'a>(input: &Input<'a>) -> Vec<&'a str> {
+    Some(input.list("AlarmTypes")).filter(|types| !types.is_empty()).unwrap_or(vec!["MetricAlarm"])
+}
+
 fn logical_id(group: &Group) -> &str {
     group.tags.get("aws:cloudformation:logical-id").map_or("", |tag| &tag.value)
 }
@@ -28,8 +33,7 @@ impl Fleet {
     /// Composite and log alarms are left out unless the call asks for them, and an unknown name is just absent.
     pub(super) fn describe_alarms(&self, input: &Input) -> Reply {
         let (names, state) = (at_most(input, "AlarmNames", 100)?, input.str("StateValue"));
-        let types =
-            Some(input.list("AlarmTypes")).filter(|types| !types.is_empty()).unwrap_or(vec!["MetricAlarm"]);
+        let types = alarm_types(input);
         let chosen = self.alarms.iter().filter(|(name, alarm)| {
             selects(&names, name)
                 && types.contains(&kind(alarm))
@@ -42,6 +46,8 @@ impl Fleet {
                 "AlarmName": name,
                 "AlarmArn": alarm_arn(name),
                 "StateValue": alarm.state,
+                "StateTransitionedTimestamp": epoch_seconds(alarm.since.timestamp()),
+                "StateUpdatedTimestamp": epoch_seconds(alarm.since.timestamp()),
                 "ActionsEnabled": true,
                 "AlarmActions": alarm.action.as_slice(),
                 "StateReason": format!("The scenario set this state at {}.", alarm.since),
@@ -60,6 +66,34 @@ impl Fleet {
         Ok(
             json!({ "MetricAlarms": metric, "CompositeAlarms": composite, "LogAlarms": log, "NextToken": token }),
         )
+    }
+
+    /// Only changes of state, newest first. Without `AlarmTypes`, only those of metric alarms.
+    pub(super) fn describe_alarm_history(&self, input: &Input) -> Reply {
+        let (names, from) = (input.list("AlarmName"), input.value("StartDate").and_then(Value::as_f64));
+        if input.str("HistoryItemType").is_some_and(|wanted| wanted != "StateUpdate") {
+            return Err(ApiError::not_modelled("an alarm's history of actions or settings"));
+        }
+        let types = alarm_types(input);
+        let alarms =
+            self.alarms.iter().filter(|(name, alarm)| selects(&names, name) && types.contains(&kind(alarm)));
+        let mut changes: Vec<_> = alarms
+            .flat_map(|(name, it)| it.history.iter().map(move |change| (change, name, kind(it))))
+            .collect();
+        changes.retain(|((at, ..), ..)| epoch_seconds(at.timestamp()).as_f64() >= from);
+        changes.sort_by_key(|((at, ..), ..)| std::cmp::Reverse(*at));
+        let (page, token) = Paging::records(100, 100).page(input, changes.into_iter().enumerate())?;
+        let items = page.into_iter().map(|((at, old, new), name, kind)| {
+            let data = json!({ "version": "1.0", "oldState": { "stateValue": old }, "newState": { "stateValue": new } });
+            json!({
+                "AlarmName": name,
+                "AlarmType": kind,
+                "Timestamp": epoch_seconds(at.timestamp()),
+                "HistoryItemType": "StateUpdate",
+                "HistoryData": data.to_string(),
+            })
+        });
+        Ok(listing("AlarmHistoryItems", items, "NextToken", token))
     }
 
     fn stack(&self, input: &Input) -> Result<Vec<&Group>, ApiError> {
@@ -120,14 +154,35 @@ impl Fleet {
             "TrailARN": arn("cloudtrail", format_args!("trail/{TRAIL}")),
             "HomeRegion": REGION,
             "IsMultiRegionTrail": true,
+            "HasCustomEventSelectors": self.aws.trail_events != TrailEvents::All,
         });
         Ok(json!({ "trailList": self.aws.cloudtrail.then_some(trail).into_iter().collect::<Value>() }))
     }
 
-    pub(super) fn get_trail_status(&self, input: &Input) -> Reply {
-        match last_part(input.required_str("Name")?) {
-            TRAIL if self.aws.cloudtrail => Ok(json!({ "IsLogging": true })),
+    fn trail(&self, input: &Input, key: &str) -> Result<(), ApiError> {
+        match last_part(input.required_str(key)?) {
+            TRAIL if self.aws.cloudtrail => Ok(()),
             name => Err(ApiError::new("TrailNotFoundException", format!("Unknown trail: {name}"))),
         }
+    }
+
+    pub(super) fn get_trail_status(&self, input: &Input) -> Reply {
+        self.trail(input, "Name").map(|()| json!({ "IsLogging": true }))
+    }
+
+    /// A trail has basic selectors or advanced ones, and both kinds are shown here.
+    pub(super) fn get_event_selectors(&self, input: &Input) -> Reply {
+        self.trail(input, "TrailName")?;
+        let basic = |kind: &str| json!({ "EventSelectors": [{ "ReadWriteType": kind, "IncludeManagementEvents": true }] });
+        let advanced = |fields: [(&str, &str); 2]| {
+            let fields = fields.map(|(field, value)| json!({ "Field": field, "Equals": [value] }));
+            json!({ "AdvancedEventSelectors": [{ "FieldSelectors": fields }] })
+        };
+        Ok(match self.aws.trail_events {
+            TrailEvents::All => basic("All"),
+            TrailEvents::Reads => basic("ReadOnly"),
+            TrailEvents::Writes => advanced([("eventCategory", "Management"), ("readOnly", "false")]),
+            TrailEvents::Data => advanced([("eventCategory", "Data"), ("resources.type", "AWS::S3::Object")]),
+        })
     }
 }

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::group_reads::subnet;
 use super::{Paging, Reply, at_most, listing, one_to, selects};
-use crate::api::{ACCOUNT, ApiError, Input, REGION, VPC};
+use crate::api::{ACCOUNT, ApiError, Input, REGION, vpc};
 use crate::fleet::group::MAX_ZONES;
 use crate::fleet::instance::{Machine, Power};
 use crate::fleet::{Fleet, InstanceId, InstanceType, Kind, without_nulls, zone_name};
@@ -148,7 +148,7 @@ impl Fleet {
             "launchTime": format!("{:.0}", machine.launched),
             "placement": { "availabilityZone": zone_name(instance.zone) },
             "privateIpAddress": exists.then(|| id.address().to_string()),
-            "vpcId": exists.then_some(VPC),
+            "vpcId": exists.then(|| vpc(instance.node.as_ref().map_or(1, |node| node.vpc))),
             "subnetId": exists.then(|| subnet(instance.zone)),
             "architecture": InstanceType::or_usual(&instance.origin.instance_type).architecture(),
             "virtualizationType": "hvm",

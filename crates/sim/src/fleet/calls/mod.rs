@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 pub(super) use self::refusals::Refusals;
 use super::{Fleet, TRAIL_EVENT, without_nulls};
 use crate::api::{ACCOUNT, ApiError, Input, REGION, Service};
+use crate::scenario::TrailEvents;
 use crate::time::Moment;
 
 type Reply = Result<Value, ApiError>;
@@ -32,12 +33,17 @@ impl Fleet {
         self.refusals.buckets.clear();
     }
 
+    pub(crate) fn refuse_if_failing(&self, operation: &str) -> Result<(), ApiError> {
+        self.refusals
+            .failure(operation, self.now)
+            .filter(|error| error.code != MISSING)
+            .cloned()
+            .map_or(Ok(()), Err)
+    }
+
     /// Answers one API call. An eventually consistent read shows the state of `staleness_ms` ago.
     pub fn call(&mut self, service: Service, operation: &str, input: &Value, staleness_ms: u64) -> Reply {
-        if let Some(error) = self.refusals.failure(operation, self.now).filter(|error| error.code != MISSING)
-        {
-            return Err(error.clone());
-        }
+        self.refuse_if_failing(operation)?;
         self.refusals.take_token(service, operation, &self.aws, self.now)?;
         let reply = self.dispatch(service, operation, input, Moment(self.now.0.saturating_sub(staleness_ms)));
         self.advance(self.now);
@@ -119,9 +125,11 @@ impl Fleet {
             (Ssm, "GetCommandInvocation") => self.get_invocation(input, seen),
             (Ssm, "ListCommandInvocations") => self.list_invocations(input, seen),
             (CloudWatch, "DescribeAlarms") => self.describe_alarms(input),
+            (CloudWatch, "DescribeAlarmHistory") => self.describe_alarm_history(input),
             (CloudFormation, "DescribeStackResource") => self.describe_stack_resource(input),
             (CloudFormation, "GetTemplate") => self.get_template(input),
             (CloudTrail, "DescribeTrails") => self.describe_trails(input),
+            (CloudTrail, "GetEventSelectors") => self.get_event_selectors(input),
             (CloudTrail, "GetTrailStatus") => self.get_trail_status(input),
             _ => Err(ApiError::not_modelled(format_args!("{operation} of {service:?}"))),
         }?;
@@ -133,7 +141,7 @@ impl Fleet {
     }
 
     pub(super) fn log_call(&mut self, service: &str, operation: &str, request: Value, response: Value) {
-        if self.aws.cloudtrail {
+        if self.aws.cloudtrail && matches!(self.aws.trail_events, TrailEvents::All | TrailEvents::Writes) {
             let detail = self.logged_call(service, operation, request, response);
             self.announce(&format!("aws.{service}"), TRAIL_EVENT, Vec::new(), detail);
         }

@@ -45,7 +45,8 @@ impl Fleet {
                 [named("DocumentName", &document), instances("InstanceIds")].concat()
             }
             (Service::CloudTrail, _) => {
-                named("Name", &|name| arn("cloudtrail", format_args!("trail/{}", last_part(name))))
+                let trail = |name: &str| arn("cloudtrail", format_args!("trail/{}", last_part(name)));
+                [named("Name", &trail), named("TrailName", &trail)].concat()
             }
             _ => Vec::new(),
         }

@@ -160,7 +160,8 @@ impl InvariantChecker {
     /// Looks at every instance that changeover's hook holds.
     pub(super) fn check_holds(&mut self, fleet: &Fleet, group: GroupId) {
         let settings = &self.groups[group.0].settings;
-        if fleet.groups[group].counts.hooked == 0 || !settings.is_managed() {
+        let has_lost_tag = settings.has_had_mode() && !settings.has_mode();
+        if fleet.groups[group].counts.hooked == 0 || !(settings.is_managed() || has_lost_tag) {
             return;
         }
         let calm = self.trouble.unwrap_or_default().max(settings.changed);

@@ -1,4 +1,4 @@
-//! What a call is aimed at, and P8: changeover touches only what is tagged for it.
+//! What a call is aimed at, and P8: changeover touches only what is tagged for it, and its own hook.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use crate::api::Input;
 use crate::fleet::calls::last_part;
 use crate::fleet::instance::Instance;
 use crate::fleet::stage::Stage;
-use crate::fleet::{Fleet, GroupId, InstanceId, TaskId};
+use crate::fleet::{DRAIN_HOOK, Fleet, GroupId, InstanceId, TaskId};
 use crate::wire::Call;
 
 pub(super) struct Touched {
@@ -45,12 +45,29 @@ impl Touched {
     }
 }
 
+/// Whether the call answers changeover's hook, or drains an instance that is leaving a group which has that hook.
+fn answers_own_hook(fleet: &Fleet, call: &Call, touched: &Touched, group: GroupId) -> bool {
+    let has_hook = fleet.groups[group].hooks.iter().any(|hook| hook.name == DRAIN_HOOK);
+    let is_held = |id: &InstanceId| fleet.instances[*id].actions.iter().any(|action| action.measured);
+    let is_leaving = |id: &InstanceId| is_held(id) || (has_hook && fleet.instances[*id].stage.is_leaving());
+    match call.operation.as_str() {
+        "CompleteLifecycleAction" | "RecordLifecycleActionHeartbeat" => {
+            (has_hook && call.input["LifecycleHookName"] == DRAIN_HOOK)
+                || touched.instances.iter().all(is_held)
+        }
+        "UpdateContainerInstancesState" | "StopTask" | "SendCommand" => {
+            touched.instances.iter().all(is_leaving)
+        }
+        _ => false,
+    }
+}
+
 impl InvariantChecker {
     pub(super) fn trespasses(&self, fleet: &Fleet, call: &Call, touched: &Touched) -> Vec<Charge> {
         let groups = touched.groups.iter().filter(|id| {
             let settings = &self.groups[id.0].settings;
             let was_just_untagged = settings.has_had_mode() && self.is_news(settings.changed, fleet.now);
-            !settings.has_mode() && !was_just_untagged
+            !settings.has_mode() && !was_just_untagged && !answers_own_hook(fleet, call, touched, **id)
         });
         let nodes = touched.instances.iter().map(|id| &fleet.instances[*id]).filter(|instance| {
             let starting = instance.node.iter().flat_map(|node| node.tags.keys());
