@@ -15,6 +15,11 @@ Parameters:
     Type: String
     Default: ""
     Description: An address to subscribe to the alert topic.
+  AllowSets:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Lets changeover stop, retype and start instances that are tagged changeover:set. Whoever may tag an instance can then have that done.
   AllowTemplateRollback:
     Type: String
     Default: "true"
@@ -70,6 +75,7 @@ Conditions:
   HasImageParameters: !Not [!Equals [!Ref ImageParameterPath, ""]]
   HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
   HasTemplateRollback: !Equals [!Ref AllowTemplateRollback, "true"]
+  HasSets: !Equals [!Ref AllowSets, "true"]
   HasProbe: !Not [!Equals [!Ref ProbeVpc, ""]]
 
 Globals:
@@ -90,6 +96,7 @@ Globals:
         CHANGEOVER_HOOK_ROLE: !GetAtt HookRole.Arn
         CHANGEOVER_ALERT_TOPIC: !Ref AlertTopic
         CHANGEOVER_LOGS: !Ref Logs
+        CHANGEOVER_SETS: !Ref AllowSets
         CHANGEOVER_TEMPLATE_ROLLBACK: !Ref AllowTemplateRollback
         # Spelt out, since the state machines themselves refer to the functions.
         CHANGEOVER_ROLLOUT_MACHINE: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout
@@ -216,10 +223,10 @@ Resources:
               - ecs:ListTasks
               - ssm:ListCommandInvocations
             Resource: "*"
+          # A hook stays when its group loses the tag, and must still be answered. IAM cannot tell one hook from another.
           - Effect: Allow
             Action: [autoscaling:CompleteLifecycleAction, autoscaling:RecordLifecycleActionHeartbeat]
             Resource: "*"
-            Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
           # Container instances and tasks do not carry their group's tags.
           - Effect: Allow
             Action: [ecs:StopTask, ecs:UpdateContainerInstancesState]
@@ -273,7 +280,7 @@ Resources:
   StartPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Start a rollout's execution, and call the repoint function.
+      Description: Start a rollout's execution.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -282,6 +289,14 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-rollout
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-retype
+
+  RepointPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Call the repoint function.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
           - Effect: Allow
             Action: lambda:InvokeFunction
             Resource: !GetAtt RepointFunction.Arn
@@ -412,7 +427,7 @@ Resources:
       Description: Starts a rollout when a group's launch source changes.
       Handler: trigger
       Environment: { Variables: { CHANGEOVER_REPOINT_FUNCTION: !Ref RepointFunction } }
-      Policies: [!Ref RecordPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref WatchPolicy]
+      Policies: [!Ref RecordPolicy, !Ref TargetPolicy, !Ref StartPolicy, !Ref RepointPolicy, !Ref WatchPolicy]
       EventInvokeConfig:
         DestinationConfig:
           OnFailure: { Type: SQS, Destination: !GetAtt FailedEvents.Arn }
@@ -481,6 +496,7 @@ Resources:
         - !Ref DrainPolicy
         - !Ref TargetPolicy
         - !Ref StartPolicy
+        - !Ref RepointPolicy
         - !Ref WatchPolicy
         - Statement:
             - Effect: Allow
@@ -518,6 +534,7 @@ Resources:
         - !Ref DrainPolicy
         - !Ref TargetPolicy
         - !Ref StartPolicy
+        - !Ref RepointPolicy
         - Statement:
             - Effect: Allow
               Action:
@@ -525,6 +542,7 @@ Resources:
                 - autoscaling:DescribePolicies
                 - autoscaling:DescribeScalingActivities
                 - cloudformation:DescribeStackResource
+                - cloudwatch:DescribeAlarmHistory
                 - cloudwatch:DescribeAlarms
                 - ec2:DescribeInstanceAttribute
                 - ec2:DescribeInstanceTypeOfferings
@@ -543,24 +561,32 @@ Resources:
                 - autoscaling:UpdateAutoScalingGroup
               Resource: "*"
               Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
-            - Effect: Allow
-              Action: ec2:ModifyInstanceAttribute
-              Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
-              Condition:
-                "Null": { "aws:ResourceTag/changeover:set": "false" }
-                # Other attributes include the user data, which is code.
-                StringEqualsIgnoreCaseIfExists: { "ec2:Attribute": instanceType }
-            - Effect: Allow
-              Action: [ec2:StartInstances, ec2:StopInstances, ssm:SendCommand]
-              Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
-              Condition: { "Null": { "aws:ResourceTag/changeover:set": "false" } }
+            - !If
+              - HasSets
+              - Effect: Allow
+                Action: ec2:ModifyInstanceAttribute
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  # A call sets one attribute, so it must be the type. The others include the user data, which is code.
+                  "Null": { "aws:ResourceTag/changeover:set": "false", "ec2:Attribute/InstanceType": "false" }
+              - !Ref AWS::NoValue
+            - !If
+              - HasSets
+              - Effect: Allow
+                Action: [ec2:StartInstances, ec2:StopInstances, ssm:SendCommand]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition: { "Null": { "aws:ResourceTag/changeover:set": "false" } }
+              - !Ref AWS::NoValue
             # Without this, an instance whose volume has a customer managed key stops and does not start.
-            - Effect: Allow
-              Action: kms:CreateGrant
-              Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
-              Condition:
-                Bool: { "kms:GrantIsForAWSResource": "true" }
-                StringLike: { "kms:ViaService": "ec2.*" }
+            - !If
+              - HasSets
+              - Effect: Allow
+                Action: kms:CreateGrant
+                Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+                Condition:
+                  Bool: { "kms:GrantIsForAWSResource": "true" }
+                  StringLike: { "kms:ViaService": "ec2.*" }
+              - !Ref AWS::NoValue
             - Effect: Allow
               Action: [ecs:DeleteAttributes, ecs:PutAttributes]
               Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
@@ -634,6 +660,46 @@ Resources:
                 Condition: { StringEquals: { "iam:PassedToService": !Sub "ec2.${AWS::URLSuffix}" } }
               - !Ref AWS::NoValue
 
+  # People and pipelines write no record. Their policies let them invoke these two, which they know by the tag.
+  RequestFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: StartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: handlers }
+    Properties:
+      Description: Checks a request for a rollout, and starts it.
+      Handler: request
+      Timeout: 60
+      Tags: { "changeover:serves": ci }
+      Policies:
+        - !Ref TargetPolicy
+        - !Ref StartPolicy
+        - Statement:
+            - Effect: Allow
+              Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
+              Resource: "*"
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+            - Effect: Allow
+              Action: dynamodb:PutItem
+              Resource: !GetAtt Table.Arn
+              Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [rollout] } }
+
+  OperatorFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: StartCheck
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: handlers }
+    Properties:
+      Description: Checks an operator's order or request, and carries it out.
+      Handler: operator
+      Timeout: 60
+      Tags: { "changeover:serves": operator }
+      Policies: [!Ref RecordPolicy, !Ref DrainPolicy, !Ref TargetPolicy, !Ref StartPolicy]
+
   CustomResourceFunction:
     Type: AWS::Serverless::Function
     DependsOn: StartCheck
@@ -644,12 +710,23 @@ Resources:
       Description: Serves Custom::ChangeoverRollout, which makes a stack wait for a rollout.
       Handler: custom-resource
       Timeout: 60
+      Environment: { Variables: { CHANGEOVER_REQUEST_FUNCTION: !Ref RequestFunction } }
       Policies:
         - !Ref TargetPolicy
         - Statement:
             - Effect: Allow
-              Action: [autoscaling:DescribeAutoScalingGroups, ec2:DescribeInstances]
+              Action:
+                - autoscaling:DescribeAutoScalingGroups
+                - autoscaling:DescribeScalingActivities
+                - ec2:DescribeInstances
+                - ecs:ListClusters
+                - ecs:ListContainerInstances
+                - elasticloadbalancing:DescribeInstanceHealth
+                - elasticloadbalancing:DescribeTargetHealth
               Resource: "*"
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: !GetAtt RequestFunction.Arn
             - Effect: Allow
               Action: cloudformation:DescribeStacks
               Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
@@ -795,6 +872,8 @@ Resources:
       - RetypeMachine
       - TimerMachine
       - RemovalMachine
+      - RequestFunction
+      - OperatorFunction
       - LifecycleHookFunctionHook
       - LifecycleHookFunctionHookPermission
       - LifecycleHookFunctionHookEvent
@@ -881,6 +960,8 @@ Outputs:
   WaitMachine: { Value: !Ref WaitMachine }
   RemovalMachine: { Value: !Ref RemovalMachine }
   Logs: { Value: !Ref Logs }
+  RequestFunction: { Value: !Ref RequestFunction }
+  OperatorFunction: { Value: !Ref OperatorFunction }
   FailedEvents: { Value: !Ref FailedEvents }
   RolloutMachine: { Value: !Ref RolloutMachine }
   RetypeMachine: { Value: !Ref RetypeMachine }
@@ -889,6 +970,7 @@ Outputs:
   HookTopic: { Value: !Ref HookTopic }
   HookRole: { Value: !GetAtt HookRole.Arn }
   Table: { Value: !Ref Table }
+  Sets: { Value: !Ref AllowSets }
   TemplateRollback: { Value: !Ref AllowTemplateRollback }
   ProbeSecurityGroup:
     Condition: HasProbe

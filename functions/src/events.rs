@@ -1,10 +1,11 @@
 //! Reducing a payload to the group or instance that it is about.
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
-use changeover_core::rollout::Resize;
+use changeover_core::rollout::{ExecutionStatus, Resize};
 use changeover_core::set::set_name;
 use changeover_core::{InstanceId, Units, policy};
 use changeover_engine::drain::EndedTask;
+use changeover_engine::rollout::EndedExecution;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,6 +25,7 @@ pub enum Event {
     SpotNotice(InstanceId),
     Timer(InstanceId),
     GroupChanged(String),
+    ExecutionEnded(String, EndedExecution),
     /// The one thing that no later read can show: which sizes a call wrote.
     Resized(String, Resize),
     LaunchSourceChanged,
@@ -120,7 +122,14 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Event> {
         ("aws.ssm", "Parameter Store Change") => Some(Event::LaunchSourceChanged),
         ("aws.states", "Step Functions Execution Status Change") => {
             let input: Value = serde_json::from_str(detail["input"].as_str()?).ok()?;
-            Some(Event::GroupChanged(input["group"].as_str()?.trim().to_owned()))
+            let status = match detail["status"].as_str()? {
+                "SUCCEEDED" => ExecutionStatus::Succeeded,
+                "ABORTED" => ExecutionStatus::Stopped,
+                "FAILED" | "TIMED_OUT" => ExecutionStatus::Failed,
+                _ => ExecutionStatus::Running,
+            };
+            let ended = EndedExecution { name: detail["name"].as_str()?.to_owned(), status };
+            Some(Event::ExecutionEnded(input["group"].as_str()?.trim().to_owned(), ended))
         }
         (_, "AWS API Call via CloudTrail") if detail.get("errorCode").is_some() => {
             Some(Event::Nothing("a call that failed"))

@@ -9,8 +9,9 @@ mod tasks;
 
 use std::pin::Pin;
 
+use changeover_core::steering::Role;
 use changeover_engine::rollout::orders;
-use changeover_engine::{Engine, drain, groups};
+use changeover_engine::{Engine, drain, groups, requests};
 use serde_json::{Value, json};
 
 pub use events::{Event, decode};
@@ -30,6 +31,8 @@ pub fn handler(name: &str) -> Option<Handler> {
         "trigger" => trigger,
         "sweeper" => sweep,
         "repoint" => repoint,
+        "request" => |engine, payload| request(engine, Role::Ci, payload),
+        "operator" => |engine, payload| request(engine, Role::Operator, payload),
         "custom-resource" => resources::custom_resource,
         "removal" => resources::removal,
         "start-check" => resources::start_check,
@@ -68,7 +71,8 @@ fn trigger(engine: &Engine, payload: Value) -> Handling<'_> {
         let mut outcomes = Vec::new();
         for event in decode(&payload) {
             match &event {
-                Event::GroupChanged(group) => groups::changed(engine, group).await?,
+                Event::GroupChanged(group) => groups::changed(engine, group, None).await?,
+                Event::ExecutionEnded(group, ended) => groups::changed(engine, group, Some(ended)).await?,
                 Event::Resized(group, call) if orders::group_resized(engine, group, *call).await? => {}
                 Event::LaunchSourceChanged => groups::launch_source_changed(engine).await?,
                 _ => {
@@ -94,6 +98,10 @@ fn repoint(engine: &Engine, payload: Value) -> Handling<'_> {
     Box::pin(async move {
         Ok(json!(changeover_engine::repoint::serve(engine, &serde_json::from_value(payload)?).await?))
     })
+}
+
+fn request(engine: &Engine, role: Role, payload: Value) -> Handling<'_> {
+    Box::pin(async move { Ok(json!(requests::serve(engine, role, serde_json::from_value(payload)?).await)) })
 }
 
 /// An event that asks for nothing is acknowledged. An error would only have it delivered again.

@@ -28,7 +28,9 @@ Resources:
               - cloudformation:DescribeStacks
               - cloudformation:GetTemplate
               - cloudtrail:DescribeTrails
+              - cloudtrail:GetEventSelectors
               - cloudtrail:GetTrailStatus
+              - cloudwatch:DescribeAlarmHistory
               - cloudwatch:DescribeAlarms
               - ec2:DescribeInstanceAttribute
               - ec2:DescribeInstances
@@ -72,14 +74,10 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # Orders, such as an approval, are records of another kind.
           - Effect: Allow
-            Action: dynamodb:PutItem
-            Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ChangeoverStack}-Table-*
-            Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [rollout] } }
-          - Effect: Allow
-            Action: states:StartExecution
-            Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-rollout
+            Action: lambda:InvokeFunction
+            Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:*
+            Condition: { StringEquals: { "aws:ResourceTag/changeover:serves": ci } }
 
   Operator:
     Type: AWS::IAM::ManagedPolicy
@@ -89,43 +87,15 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [dynamodb:DeleteItem, dynamodb:PutItem]
-            Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ChangeoverStack}-Table-*
-          - Effect: Allow
-            Action: states:StartExecution
-            Resource:
-              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-rollout
-              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-retype
-              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${ChangeoverStack}-timer
-          - Effect: Allow
-            Action: [ecs:DescribeCapacityProviders, ssm:ListCommandInvocations, states:SendTaskSuccess]
-            Resource: "*"
+            Action: lambda:InvokeFunction
+            Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:*
+            Condition: { StringEquals: { "aws:ResourceTag/changeover:serves": [ci, operator] } }
           - Effect: Allow
             Action: ec2:CreateTags
             Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
             Condition:
               "ForAllValues:StringEquals": { "aws:TagKeys": ["changeover:instance-type", "changeover:signal"] }
               "Null": { "aws:TagKeys": "false" }
-          # The rest is for drain, undrain and release, which act with the operator's own rights.
-          - Effect: Allow
-            Action: [autoscaling:CompleteLifecycleAction, autoscaling:RecordLifecycleActionHeartbeat]
-            Resource: "*"
-            Condition: { "Null": { "autoscaling:ResourceTag/changeover:mode": "false" } }
-          - Effect: Allow
-            Action: [ecs:StopTask, ecs:UpdateContainerInstancesState]
-            Resource:
-              - !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
-              - !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/*
-          - Effect: Allow
-            Action: sns:Publish
-            Resource: !Sub arn:${AWS::Partition}:sns:${AWS::Region}:${AWS::AccountId}:${ChangeoverStack}-AlertTopic-*
-          - Effect: Allow
-            Action: ssm:SendCommand
-            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:document/changeover-*
-          - Effect: Allow
-            Action: ssm:SendCommand
-            Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
-            Condition: { "Null": { "ssm:resourceTag/aws:autoscaling:groupName": "false" } }
 
   Signal:
     Type: AWS::IAM::ManagedPolicy

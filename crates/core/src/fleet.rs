@@ -1,7 +1,6 @@
 //! All that the planner knows of the world.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use jiff::Timestamp;
 
@@ -51,15 +50,16 @@ impl WayBack {
     }
 }
 
+/// Nothing if an instance passed, or else the setting that it failed and why.
+pub type PortFailure = Option<(String, String)>;
+
 /// What was read for the gates, and for the health of tasks.
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub balancers: BalancerHealth,
     pub tasks: Vec<TaskDetails>,
     pub instances: Ec2Instances,
-    /// For each address: nothing if it passed, or else the setting that it failed and why.
-    pub ports: BTreeMap<IpAddr, Option<(String, String)>>,
-    /// Why the probe function gave no answer.
-    pub probe_error: Option<String>,
+    /// An error says why the probe function gave no answer.
+    pub ports: BTreeMap<InstanceId, Result<PortFailure, String>>,
     pub checks: BTreeMap<InstanceId, Check>,
 }

@@ -93,6 +93,24 @@ impl Group {
         self.tags.get("aws:cloudformation:stack-name").zip(self.tags.get("aws:cloudformation:logical-id"))
     }
 
+    /// What Auto Scaling counts towards the desired capacity.
+    pub fn capacity(&self) -> Units {
+        self.members.iter().filter(|member| member.lifecycle.is_capacity()).map(|member| member.weight).sum()
+    }
+
+    /// An ECS host with no task may never pass its balancer, unless the owner relies on that too.
+    pub fn balancers_to_pass(&self, is_in_cluster: bool) -> &[Balancer] {
+        if !is_in_cluster || self.auto_scaling().is_some_and(|it| it.has_elb_health_check) {
+            &self.balancers
+        } else {
+            &[]
+        }
+    }
+
+    pub fn is_short(&self) -> bool {
+        !self.is_set() && self.capacity() < self.sizes.desired
+    }
+
     pub fn member_ids(&self) -> Vec<InstanceId> {
         self.members.iter().map(|member| member.id.clone()).collect()
     }

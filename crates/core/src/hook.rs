@@ -3,14 +3,14 @@
 use jiff::SignedDuration;
 
 use crate::policy::Policy;
-use crate::text::quoted;
+use crate::text::option;
 use crate::{Alert, Group, Lifecycle, Member};
 
 /// The name of the hook that changeover installs.
 pub const HOOK: &str = "changeover-drain";
 pub const MANAGED_DRAINING_HOOK: &str = "ecs-managed-draining-termination-hook";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TerminationHook {
     pub name: String,
     pub topic: Option<String>,
@@ -53,14 +53,21 @@ pub fn missing_alert(group: &str, policy: &Policy) -> Option<Alert> {
     Some(Alert::new(format!("no hook {name}"), text))
 }
 
-/// Without the group's tag, IAM no longer lets changeover complete or remove the hook.
+/// Without the group's tag, IAM lets changeover answer its hook but not remove it.
+pub fn how_to_remove(group: &str) -> String {
+    format!(
+        "Tag it changeover:mode=off to have the hook removed, or run this while no instance is terminating:\n\
+         aws autoscaling delete-lifecycle-hook {} --lifecycle-hook-name {HOOK}",
+        option("auto-scaling-group-name", group)
+    )
+}
+
 pub fn orphaned_alert(group: &Group) -> Alert {
     let text = format!(
-        "{}: the group has lost its changeover:mode tag, but still has changeover's hook, so each termination \
-         waits 30 minutes and is not drained. Tag it changeover:mode=off, or run:\n\
-         aws autoscaling delete-lifecycle-hook --auto-scaling-group-name {} --lifecycle-hook-name {HOOK}",
+        "{}: the group has lost its changeover:mode tag, but still has changeover's hook, so its instances are still \
+         drained. {}",
         group.name,
-        quoted(&group.name)
+        how_to_remove(&group.name)
     );
     Alert::new(format!("orphaned hook {}", group.arn), text)
 }

@@ -141,6 +141,16 @@ impl<S> Target<S> {
 }
 
 impl Target<Reference> {
+    /// For when EC2 cannot resolve it. An alias counts as version 0.
+    pub fn guessed(&self) -> Option<Target> {
+        self.with_sources(self.sources().map(|reference| match reference.clone() {
+            Reference::Configuration(name) => Source::Configuration(name),
+            Reference::Template { id, version, .. } => {
+                Source::Template { id, version: version.parse().unwrap_or(0), image: None }
+            }
+        }))
+    }
+
     /// What moves this without a change to the group, given that it resolves to `resolved`.
     pub fn alias(&self, resolved: &Target) -> Option<String> {
         let version = self.sources().find_map(|reference| match reference {
@@ -186,6 +196,33 @@ impl Target {
             }
             _ => None,
         })
+    }
+
+    /// Its name, with its instance types if nothing else would tell it from `other`.
+    pub fn beside(&self, other: &Target) -> String {
+        let line = |it: &Override| {
+            let weight = it.weight.as_ref().map(|weight| format!(" of weight {weight}")).unwrap_or_default();
+            format!("{}{weight}", it.instance_type.as_deref().unwrap_or("instance requirements"))
+        };
+        match self.overrides.as_deref() {
+            Some(lines @ [_, ..]) if self != other && self.to_string() == other.to_string() => {
+                format!("{self} as {}", lines.iter().map(line).collect::<Vec<_>>().join(" or "))
+            }
+            _ => self.to_string(),
+        }
+    }
+
+    /// Where an outdated instance came from, with what sets it apart if its version does not.
+    pub fn outdated_origin(&self, origin: &Origin) -> String {
+        let is_own = |source: &Source| origin.source.as_ref() == Some(&source.without_image());
+        let offered = self.sources_for(&origin.instance_type);
+        if offered.is_empty() && self.sources().any(is_own) {
+            format!("{origin} as {}, which the group no longer offers", origin.instance_type)
+        } else if offered.into_iter().any(|source| is_own(source) && source.image().is_some()) {
+            format!("{origin} with another image")
+        } else {
+            origin.to_string()
+        }
     }
 
     pub fn depends_on_images(&self) -> bool {

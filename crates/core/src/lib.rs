@@ -25,6 +25,7 @@ pub mod rollout;
 pub mod scale_out;
 pub mod set;
 pub mod status;
+pub mod steering;
 pub mod strategy;
 mod task;
 pub mod text;

@@ -20,7 +20,11 @@ pub struct SimplePolicy {
 #[derive(Clone, Debug)]
 pub struct AlarmStatus {
     pub name: String,
+    /// CloudWatch's word, such as `MetricAlarm`.
+    pub kind: &'static str,
     pub is_firing: bool,
+    /// When its state last changed.
+    pub changed: Option<Timestamp>,
     /// The ARNs of what it runs when it fires. Empty if its actions are disabled.
     pub actions: Vec<String>,
 }

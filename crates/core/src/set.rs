@@ -73,6 +73,15 @@ fn member(instance: &Ec2Instance) -> Member {
     }
 }
 
+/// A set in a stack that has no right to stop instances. An Auto Scaling group stays as it is.
+pub fn forbidden(mut group: Group) -> Group {
+    if let GroupKind::Set(_, problems) = &mut group.kind {
+        let reason = "changeover may not stop or retype instances. Deploy its stack with AllowSets=true.";
+        problems.push(Problem::new(format!("{PREFIX}set"), group.name.trim_start_matches(SET), reason));
+    }
+    group
+}
+
 /// Empty for an Auto Scaling group.
 pub fn instances(group: &Group) -> &[Ec2Instance] {
     match &group.kind {

@@ -3,9 +3,19 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-/// A name as it must be typed in a shell.
-pub fn quoted(name: &str) -> Cow<'_, str> {
-    shlex::try_quote(name).unwrap_or(Cow::Borrowed("NAME"))
+/// Text as it must be typed in a shell.
+pub fn quoted(text: &str) -> Cow<'_, str> {
+    shlex::try_quote(text).unwrap_or(Cow::Borrowed("NAME"))
+}
+
+/// A name as the last argument of a `changeover` command. It may begin with a dash.
+pub fn argument(name: &str) -> String {
+    format!("{}{}", if name.starts_with('-') { "-- " } else { "" }, quoted(name))
+}
+
+/// An option of an `aws` command. Its value may begin with a dash.
+pub fn option(name: &str, value: &str) -> String {
+    format!("--{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value))
 }
 
 /// `1 instance`, `2 instances`.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::{Mode, Policy};
 use crate::rollout::{Outcome, Rollout};
-use crate::text::quoted;
+use crate::text::argument;
 use crate::{Alert, Group, Target, set};
 
 /// What was last seen of a group while no rollout ran.
@@ -94,7 +94,7 @@ impl LastSeen {
         let text = format!(
             "{group}: {outdated} of its instances were outdated before changeover:mode was set to roll. They stay \
              until the next change. To replace them now: changeover roll {}",
-            quoted(group)
+            argument(group)
         );
         Alert::new(format!("outdated {}", self.target), text)
     }
@@ -104,7 +104,7 @@ impl LastSeen {
             "{group}: the group launches {} again, which the last rollout did not finish. It is not rolled out \
              until you ask. To try again: changeover retry {}",
             self.target,
-            quoted(group)
+            argument(group)
         );
         Alert::new(format!("barred {:?} {}", self.after, self.target), text)
     }

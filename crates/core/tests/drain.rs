@@ -32,6 +32,7 @@ fn drain(tasks: &[Task], listings: &[i64]) -> Drain {
         longest: seconds(48 * HOUR),
         refusals: 0,
         released: false,
+        is_unread: false,
     });
     let (cluster, arn) = ("prod".into(), "host".into());
     drain.registrations = vec![Registration {

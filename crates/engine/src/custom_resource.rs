@@ -2,7 +2,9 @@
 //!
 //! A request that cannot be answered at once goes to a state machine, which sends it back every few seconds.
 
-use changeover_core::status::WaitProgress;
+use changeover_core::rollout;
+use changeover_core::status::{State, WaitProgress};
+use changeover_core::steering::Command;
 use changeover_core::time::{STALE, passed, seconds};
 use changeover_net::custom_resource::{self, Request, shortened};
 use jiff::Timestamp;
@@ -11,7 +13,7 @@ use serde_json::json;
 
 use crate::records::Removal;
 use crate::removal::{self, Left};
-use crate::{Engine, Error, Result, status};
+use crate::{Engine, Error, Result, Unless, requests, status};
 
 /// The longest that CloudFormation waits, in seconds.
 const HOUR: i64 = 3600;
@@ -35,6 +37,13 @@ pub struct Pending {
     #[serde(rename = "vigil")]
     progress: WaitProgress,
     latest: String,
+    /// A rollout was going forward at the latest reading.
+    #[serde(default)]
+    goes_on: bool,
+    #[serde(default)]
+    fails_on_timeout: bool,
+    #[serde(default)]
+    has_asked: bool,
     /// Until the next pass.
     seconds: i64,
     answered: bool,
@@ -58,7 +67,23 @@ impl Pending {
         // The margin covers a request that Lambda had to deliver again, and a pass that times out.
         let deadline = now + seconds(timeout - (timeout / 4).min(300));
         let (progress, latest) = (WaitProgress::default(), String::new());
-        Pending { request, subject, began: now, deadline, progress, latest, seconds: 1, answered: false }
+        // CloudFormation passes every property as text.
+        let flag = &properties["FailOnTimeout"];
+        let fails_on_timeout =
+            *flag == true || flag.as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+        Pending {
+            request,
+            subject,
+            began: now,
+            deadline,
+            progress,
+            latest,
+            goes_on: false,
+            fails_on_timeout,
+            has_asked: false,
+            seconds: 1,
+            answered: false,
+        }
     }
 }
 
@@ -80,6 +105,10 @@ pub async fn receive(engine: &Engine, kind: Kind, request: Request) -> Result<()
 pub async fn try_to_answer(engine: &Engine, kind: Kind, mut pending: Pending) -> Result<Pending> {
     let now = engine.now();
     let answer = match (kind, pending.request.request_type == "Delete") {
+        // A failure would roll the stack back, and with it a rollout that has done nothing wrong.
+        _ if now >= pending.deadline && pending.goes_on && !pending.fails_on_timeout => Ok(Answer::Success(
+            format!("CloudFormation cannot wait any longer, and the rollout goes on. {}", pending.latest),
+        )),
         _ if now >= pending.deadline => Ok(Answer::Failure(format!(
             "CloudFormation's time for this resource is nearly up. {}",
             pending.latest
@@ -118,11 +147,24 @@ async fn about_rollout(engine: &Engine, pending: &mut Pending) -> Result<Answer>
         return Ok(Answer::Failure("The property Group must be the name of an Auto Scaling group.".into()));
     };
     match status::follow(engine, group, &mut pending.progress).await {
-        Ok(status) => Ok(match status.deployment_result() {
-            Some(true) => Answer::Success(status.sentence()),
-            Some(false) => Answer::Failure(status.sentence()),
-            None => Answer::NotYet(status.sentence()),
-        }),
+        // The deployment that opts a group in has no earlier launch source to be a change from.
+        Ok(status) if status.awaits_request && status.state == State::Blocked && !pending.has_asked => {
+            let stack = pending.request.stack_id.split('/').nth(1).unwrap_or_default();
+            let request = rollout::Request { by: format!("stack {stack}"), ..rollout::Request::default() };
+            // A refusal may only mean that a rollout has just started. The next reading tells.
+            let asked = Box::pin(requests::send(engine, Command::Roll(group.clone()), request)).await;
+            asked.inspect_err(|error| tracing::warn!(%error)).unless(|error| !error.is_transient())?;
+            pending.has_asked = true;
+            Ok(Answer::NotYet(format!("{group}: asking for a rollout")))
+        }
+        Ok(status) => {
+            pending.goes_on = status.goes_on();
+            Ok(match status.deployment_result() {
+                Some(true) => Answer::Success(status.sentence()),
+                Some(false) => Answer::Failure(status.sentence()),
+                None => Answer::NotYet(status.sentence()),
+            })
+        }
         Err(error) if status::is_final(engine, &error, &mut pending.progress) => {
             Ok(Answer::Failure(error.to_string()))
         }

@@ -23,6 +23,17 @@ pub enum Error {
     /// The repoint function's answer, which asking again will not change.
     #[error("{0}")]
     CannotRepoint(String),
+    #[error("{0}")]
+    HooksUnread(String),
+    /// With what EC2 says of the launch template, or of its version.
+    #[error("the group's launch template is gone ({0}). Point the group at one that exists")]
+    NoSuchTemplate(String),
+    #[error("only an operator may {0}. The Operator policy in infra/policies allows that")]
+    NeedsOperator(String),
+    #[error("the request may or may not have been carried out ({0}). To see: changeover status")]
+    Unanswered(String),
+    #[error("function {0} failed; see its logs")]
+    FunctionFailed(String),
 }
 
 impl Error {
@@ -40,7 +51,7 @@ impl Error {
 
     /// Whether the same call may well work in a moment.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Error::Aws { transient: true, .. } | Error::Conflict(_))
+        matches!(self, Error::Aws { transient: true, .. } | Error::Conflict(_) | Error::Unanswered(_))
     }
 
     pub fn is_throttle(&self) -> bool {

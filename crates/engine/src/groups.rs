@@ -8,64 +8,70 @@ use tracing::instrument;
 
 use crate::concurrent::all_of;
 use crate::records::Removal;
-use crate::rollout::{aftermath, lock, wake};
+use crate::rollout::{EndedExecution, aftermath, lock, wake};
 use crate::store::{Stored, until_no_conflict};
 use crate::{Engine, Result, hooks, members, repoint};
 
-/// Something about the group has changed, or its execution has ended.
-pub async fn changed(engine: &Engine, name: &str) -> Result<()> {
-    until_no_conflict(async || {
-        let (seen, rollout) = futures_util::try_join!(engine.store.load(name), engine.store.load(name))?;
-        match engine.aws.group(name).await? {
-            Some(group) => reconcile(engine, &group, seen, rollout).await,
-            None => lock::supervise(engine, rollout).await,
-        }
+/// Something about the group has changed, or one of its executions has `ended`.
+pub async fn changed(engine: &Engine, name: &str, ended: Option<&EndedExecution>) -> Result<()> {
+    let store = &engine.store;
+    let supervised =
+        until_no_conflict(async || lock::supervise(engine, store.load(name).await?, ended).await).await;
+    let reconciled = until_no_conflict(async || {
+        let records = futures_util::try_join!(store.load(name), store.load(name));
+        let Some(group) = engine.group(name).await? else { return Ok(()) };
+        reconcile(engine, &group, records.as_ref().ok().cloned()).await.and(records.map(drop))
     })
-    .await?;
-    wake::wake(engine, name).await
+    .await;
+    wake::wake(engine, name).await;
+    supervised.and(reconciled)
 }
 
 /// A launch template or a parameter has changed, and the event does not say which groups use it.
 pub async fn launch_source_changed(engine: &Engine) -> Result<()> {
-    let groups = engine.aws.groups().await?;
+    let groups = engine.aws.auto_scaling_groups().await?;
     let affected = groups.iter().filter(|group| {
         let launch = group.auto_scaling().and_then(|it| it.launch.as_ref());
         launch.is_some_and(|it| matches!(it.base, Reference::Template { .. }))
             && group.policy().mode.is_some()
     });
-    all_of(affected.map(|group| changed(engine, &group.name))).await
+    all_of(affected.map(|group| changed(engine, &group.name, None))).await
 }
 
+/// `records` is None if they cannot be read. Each job is done whatever becomes of the others.
 #[instrument(skip_all, fields(group = group.name))]
 pub(crate) async fn reconcile(
     engine: &Engine,
     group: &Group,
-    mut seen: Stored<LastSeen>,
-    rollout: Stored<Rollout>,
+    records: Option<(Stored<LastSeen>, Stored<Rollout>)>,
 ) -> Result<()> {
-    let (Engine { aws, store, alerts, .. }, name, policy) = (engine, &group.name, group.policy());
+    let (name, policy) = (&group.name, group.policy());
     let managed = policy.is_managed() && !group.deleting;
-    if managed {
-        alerts.send(name, bad_tags_alert(name, &policy)).await?;
-    }
-    if managed && !group.is_set() {
-        hooks::ensure(engine, group, &policy).await?;
-    }
-    if rollout.value.as_ref().is_some_and(Rollout::is_active) {
-        return lock::supervise(engine, rollout).await;
-    }
-    if managed {
-        return Box::pin(roll_if_changed(engine, group, &policy, seen, rollout)).await;
-    }
+    let hooked =
+        if managed && !group.is_set() { hooks::ensure(engine, group, &policy).await } else { Ok(()) };
+    let told = engine.alerts.send(name, bad_tags_alert(name, &policy).filter(|_| managed)).await;
+    let followed =
+        match records.filter(|(_, rollout)| !rollout.value.as_ref().is_some_and(Rollout::is_active)) {
+            Some((seen, rollout)) if managed => {
+                Box::pin(roll_if_changed(engine, group, &policy, seen, rollout)).await
+            }
+            Some((seen, _)) => let_go(engine, group, &policy, seen).await,
+            None => Ok(()),
+        };
+    followed.and(hooked).and(told)
+}
+
+/// For a group that is switched off, has lost its tag or is being deleted.
+async fn let_go(engine: &Engine, group: &Group, policy: &Policy, mut seen: Stored<LastSeen>) -> Result<()> {
     let may_have_hook = !group.is_set() && (policy.mode.is_some() || seen.value.is_some());
-    if may_have_hook && hook::ours(&aws.termination_hooks(name).await?).is_some() {
+    if may_have_hook && hook::ours(&engine.aws.termination_hooks(&group.name).await?).is_some() {
         if policy.mode.is_none() {
-            alerts.send(name, Some(hook::orphaned_alert(group))).await?;
+            engine.alerts.send(&group.name, Some(hook::orphaned_alert(group))).await?;
         } else if group.deleting || !hooks::remove_if_idle(engine, group).await? {
             return Ok(());
         }
     }
-    store.delete(&mut seen).await
+    engine.store.delete(&mut seen).await
 }
 
 async fn roll_if_changed(

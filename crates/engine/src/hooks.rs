@@ -31,8 +31,12 @@ pub async fn remove_if_idle(Engine { aws, store, .. }: &Engine, group: &Group) -
         return Ok(false);
     }
     // The group may have been read as it was before a termination. The table is never stale.
-    let drains = store.load_each::<Drain>("").await?.into_values().filter_map(|stored| stored.ok()?.value);
-    if drains.filter(|drain| drain.group == group.name).any(|drain| drain.is_held_by_hook()) {
+    if store
+        .get_readable::<Drain>()
+        .await?
+        .iter()
+        .any(|drain| drain.group == group.name && drain.is_held_by_hook())
+    {
         return Ok(false);
     }
     aws.delete_hook(&group.name, HOOK).await?;

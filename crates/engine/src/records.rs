@@ -5,6 +5,7 @@ use changeover_core::drain::{Drain, DrainedHost};
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::scale_out::Cooldown;
+use changeover_core::steering::ByHand;
 use changeover_core::trigger::LastSeen;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,7 @@ macro_rules! records {
 }
 
 records! {
+    ByHand = "by-hand" for 400 days;
     ClusterTurn = "turn" for 1 days;
     Cooldown = "cooldown" for 7 days;
     Drain = "drain";

@@ -41,7 +41,7 @@ pub async fn serve(engine: &Engine, request: &RepointRequest) -> Result<RepointR
     let sources = Store::new(engine.aws.clone(), table);
     let pass = async || {
         let mut stored = sources.load(&request.group).await?;
-        let Some(group) = engine.aws.group(&request.group).await? else {
+        let Some(group) = engine.group(&request.group).await? else {
             sources.delete(&mut stored).await?;
             return Err(Error::NoSuchGroup(request.group.clone()));
         };
@@ -51,7 +51,7 @@ pub async fn serve(engine: &Engine, request: &RepointRequest) -> Result<RepointR
         pass.run().await.map(|()| pass.seen.awaits_alias())
     };
     let is_final = |error: &Error| {
-        matches!(error, Error::Refused(_) | Error::NoSuchGroup(_))
+        matches!(error, Error::Refused(_) | Error::NoSuchGroup(_) | Error::NoSuchTemplate(_))
             || error.is_denied()
             || error.code() == "ValidationError"
     };
@@ -117,7 +117,7 @@ impl Pass<'_> {
     async fn refuse_unless_allowed(&self, wanted: &Target, present: &Target) -> Result<()> {
         let is_allowed = self.seen.allows(wanted, present);
         refuse((!is_allowed).then(|| format!("the repoint function has never seen the group use {wanted}")))?;
-        refuse(way_back::why_out_of_reach(self.engine, &self.group.name, wanted, false).await?)
+        refuse(way_back::why_out_of_reach(self.engine, &self.group.name, wanted, false, None).await?)
     }
 
     /// What the owner named before a rollback, and what that resolves to now. None if it is gone.

@@ -22,9 +22,13 @@ pub struct Stack {
     pub log_group: String,
     /// Whether the stack has the rights to point a group at a launch template.
     pub template_rollback: bool,
+    /// Whether it has the rights to stop and retype a set's instances.
+    pub allows_sets: bool,
     /// Only those functions know these that need them.
     pub repoint_function: Option<String>,
     pub source_table: Option<String>,
+    pub request_function: Option<String>,
+    pub operator_function: Option<String>,
     /// The rule that sends the ends of tasks to the drain function.
     pub task_rule: Option<String>,
 }
@@ -55,6 +59,9 @@ impl Stack {
             alert_topic: get("AlertTopic")?,
             log_group: output("Logs").unwrap_or_default(),
             template_rollback: get("TemplateRollback")? == "true",
+            allows_sets: output("Sets").is_none_or(|it| it == "true"),
+            request_function: output("RequestFunction"),
+            operator_function: output("OperatorFunction"),
             repoint_function: output("RepointFunction"),
             source_table: output("SourceTable"),
             task_rule: output("TaskRule"),

@@ -75,7 +75,12 @@ impl Store {
         Ok(items.into_iter().map(|item| (item.name.clone(), Stored::open(item))).collect())
     }
 
-    /// The same, for a caller that needs them all.
+    /// For a caller that can do without those that cannot be read.
+    pub async fn get_readable<T: Record>(&self) -> Result<Vec<T>> {
+        Ok(self.load_each("").await?.into_values().filter_map(|stored| stored.ok()?.value).collect())
+    }
+
+    /// For a caller that needs them all.
     pub async fn get_all<T: Record>(&self, prefix: &str) -> Result<BTreeMap<String, T>> {
         let all = self.load_each(prefix).await?.into_values().collect::<Result<Vec<_>>>()?;
         Ok(all.into_iter().filter_map(|stored| Some((stored.name, stored.value?))).collect())

@@ -22,6 +22,8 @@ export interface ChangeoverProps {
   readonly alertEmail?: string;
   /** Alarms for when changeover itself is failing or silent. @default true */
   readonly alarms?: boolean;
+  /** Lets changeover stop, retype and start instances that are tagged `changeover:set`. @default false */
+  readonly allowSets?: boolean;
   /** Lets a group be rolled back to a launch template. Without it, a failed rollout halts. @default true */
   readonly allowTemplateRollback?: boolean;
   /** The ECS clusters that changeover may drain, such as `prod-*`. @default all */
@@ -54,6 +56,7 @@ export function parametersFor(props: ChangeoverProps): Record<string, unknown> {
   return {
     AlertEmail: props.alertEmail,
     Alarms: props.alarms?.toString(),
+    AllowSets: props.allowSets?.toString(),
     AllowTemplateRollback: props.allowTemplateRollback?.toString(),
     ClusterPattern: props.clusterPattern,
     ImageParameterPath: props.imageParameterPath,

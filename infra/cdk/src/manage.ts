@@ -9,6 +9,8 @@ export type Group = AutoScalingGroup | CfnAutoScalingGroup;
 export interface ManageOptions extends Settings {
   /** Makes the deployment wait for the rollout, and fail if that fails. @default false */
   readonly wait?: boolean;
+  /** Fails the deployment if a sound rollout outlasts CloudFormation's hour, which reverses it. @default false */
+  readonly failOnTimeout?: boolean;
 }
 
 /** A changeover stack, in this app or elsewhere in the account and region. */
@@ -17,7 +19,7 @@ export abstract class ChangeoverBase extends Construct {
 
   /** Opts a group in. */
   manage(group: Group, options: ManageOptions = {}): void {
-    const { wait, ...settings } = options;
+    const { wait, failOnTimeout, ...settings } = options;
     const resource = group instanceof CfnAutoScalingGroup ? group : group.node.defaultChild;
     if (!(resource instanceof CfnAutoScalingGroup)) {
       throw new Error("changeover cannot tag an imported group. Tag it where it is defined");
@@ -37,7 +39,11 @@ export abstract class ChangeoverBase extends Construct {
         serviceToken: this.serviceToken,
         serviceTimeout: Duration.hours(1),
         resourceType: "Custom::ChangeoverRollout",
-        properties: { Group: resource.ref, Version: Lazy.uncachedString({ produce: () => launchSource(resource) }) },
+        properties: {
+          Group: resource.ref,
+          Version: Lazy.uncachedString({ produce: () => launchSource(resource) }),
+          FailOnTimeout: failOnTimeout,
+        },
       });
     }
   }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Document, Drain, Hold, TaskKind};
 use crate::fit::FreeCapacity;
 use crate::policy::{Policy, show_duration};
-use crate::text::quoted;
+use crate::text::{argument, option};
 use crate::time::{passed, show};
 use crate::{Alert, Cluster, Task};
 
@@ -25,9 +25,23 @@ pub fn skipped_document_alert(drain: &Drain) -> Option<Alert> {
     Some(Alert::new(format!("{} document", key(drain)), text))
 }
 
+pub fn heartbeat_alert(drain: &Drain, error: &str, now: Timestamp) -> Option<Alert> {
+    let hook = drain.hook.as_ref().filter(|hook| hook.has_missed_heartbeat(now))?;
+    let text = format!(
+        "{}: {} is draining, but its hook cannot be kept alive ({error}). Unless that call works by {}, Auto Scaling \
+         terminates it with whatever still runs there. To see what does: changeover why {}",
+        drain.group,
+        drain.instance,
+        show(hook.heartbeat + hook.heartbeat_timeout),
+        drain.instance
+    );
+    Some(Alert::new(format!("{} heartbeat", key(drain)), text))
+}
+
 /// The hold to alert about, if it is time to.
 pub fn stuck_on<'a>(drain: &'a Drain, policy: &Policy, now: Timestamp) -> Option<&'a Hold> {
-    let failed = matches!(drain.hold, Some(Hold::DocumentFailed { .. })) && drain.hook.is_some();
+    let failed =
+        matches!(drain.hold, Some(Hold::DocumentFailed { .. } | Hold::BadTag { .. })) && drain.hook.is_some();
     let long = drain.held.is_some_and(|since| passed(since, policy.alert_after, now));
     drain.hold.as_ref().filter(|_| !drain.alerted && (failed || long))
 }
@@ -66,6 +80,7 @@ pub fn advice(drain: &Drain, policy: &Policy, placement: Option<Placement>) -> S
                                          the agent, or make room for ECS to replace a service's task."
                 .into()
         }
+        Some(Hold::BadTag { .. }) => return format!("Fix the tag. To go on without the document: {release}"),
         Some(Hold::Document { .. } | Hold::DocumentFailed { .. }) => {
             return format!("See the command in Systems Manager. To go on without it: {release}");
         }
@@ -83,7 +98,7 @@ pub fn advice(drain: &Drain, policy: &Policy, placement: Option<Placement>) -> S
         Drain { rollout: Some(_), .. } => {
             format!(
                 " To put the instance back and stop the rollout: changeover abort {}",
-                quoted(&drain.group)
+                argument(&drain.group)
             )
         }
         _ => format!(" To put the instance back: changeover undrain {}", drain.instance),
@@ -124,9 +139,9 @@ fn advice_without_ecs(drain: &Drain) -> String {
     let Some(hook) = &drain.hook else { return advice.into() };
     format!(
         "{advice} To let the instance go, whatever runs on it:\naws autoscaling complete-lifecycle-action \
-         --auto-scaling-group-name {} --lifecycle-hook-name {} --instance-id {} --lifecycle-action-result CONTINUE",
-        quoted(&drain.group),
-        hook.name,
+         {} {} --instance-id {} --lifecycle-action-result CONTINUE",
+        option("auto-scaling-group-name", &drain.group),
+        option("lifecycle-hook-name", &hook.name),
         drain.instance
     )
 }

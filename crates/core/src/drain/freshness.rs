@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{Drain, Freshness, Registration};
 use crate::time::{LONGEST_STALE, passed, seconds};
-use crate::{Host, HostStatus, Stage, TaskDetails};
+use crate::{Ec2Instance, Group, Host, HostStatus, Stage, TaskDetails};
 
 /// What is left to do for a registration that is being put back into service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +82,14 @@ impl Drain {
     pub fn note_listed_as_stopped(&mut self, listed: &BTreeSet<String>) {
         let freshness = &mut self.freshness;
         freshness.is_witness_listed |= freshness.witness.as_ref().is_some_and(|arn| listed.contains(arn));
+    }
+
+    /// Whether EC2 may be showing the machine as it was in the warm pool, before it was started.
+    pub fn may_have_restarted(&self, machine: &Ec2Instance, group: &Group, now: Timestamp) -> bool {
+        let has_pool = group.auto_scaling().is_some_and(|it| it.warm_pool.is_some());
+        has_pool
+            && matches!(machine.state.as_str(), "stopping" | "stopped")
+            && !passed(self.began, LONGEST_STALE, now)
     }
 
     fn may_be_listed_late(&self) -> bool {

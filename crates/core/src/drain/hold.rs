@@ -32,6 +32,10 @@ pub enum Hold {
         name: String,
         detail: String,
     },
+    /// The tag that was to name its document cannot be read.
+    BadTag {
+        key: String,
+    },
     #[serde(rename = "cannot_see")]
     CallFailed {
         error: String,
@@ -54,6 +58,9 @@ impl fmt::Display for Hold {
             Hold::Document { name } => write!(f, "waiting for document {name} to finish"),
             Hold::DocumentFailed { name, detail } => {
                 write!(f, "held because document {name} failed ({detail})")
+            }
+            Hold::BadTag { key } => {
+                write!(f, "held because the tag {key:?} is refused, so its drain document is unknown")
             }
             Hold::CallFailed { error } => write!(f, "held because a call to AWS failed ({error})"),
         }

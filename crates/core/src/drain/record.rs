@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::Hold;
 use crate::hook::TerminationHook;
 use crate::policy::Policy;
-use crate::time::{LONGEST_STALE, STALE, passed};
+use crate::time::{LONGEST_STALE, STALE, passed, seconds};
 use crate::{InstanceId, Stage, Task};
+
+/// For any hook, whatever its heartbeats.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(48);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Drain {
@@ -80,12 +83,15 @@ pub struct HookWait {
     /// Completions that Auto Scaling has refused.
     pub refusals: u32,
     pub released: bool,
+    /// Its timeout could not be read, so it gets the most heartbeats and the most time that any hook could need.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_unread: bool,
 }
 
 impl HookWait {
     pub fn new(hook: &TerminationHook, now: Timestamp) -> HookWait {
         let (name, heartbeat_timeout) = (hook.name.clone(), hook.heartbeat_timeout);
-        let longest = (heartbeat_timeout * 100).min(SignedDuration::from_hours(48));
+        let longest = (heartbeat_timeout * 100).min(LONGEST_WAIT);
         HookWait {
             name,
             since: now,
@@ -94,11 +100,26 @@ impl HookWait {
             longest,
             refusals: 0,
             released: false,
+            is_unread: false,
         }
+    }
+
+    pub fn unread(name: &str, now: Timestamp) -> HookWait {
+        let shortest = TerminationHook {
+            name: name.to_owned(),
+            heartbeat_timeout: seconds(30),
+            ..TerminationHook::default()
+        };
+        HookWait { longest: LONGEST_WAIT, is_unread: true, ..HookWait::new(&shortest, now) }
     }
 
     pub fn needs_heartbeat(&self, now: Timestamp) -> bool {
         passed(self.heartbeat, self.heartbeat_timeout / 6, now)
+    }
+
+    /// Whether a heartbeat that was needed has not been sent.
+    pub fn has_missed_heartbeat(&self, now: Timestamp) -> bool {
+        !self.released && passed(self.heartbeat, self.heartbeat_timeout / 3, now)
     }
 }
 
@@ -218,6 +239,12 @@ impl Drain {
     /// Whether a service task or a standalone task is known to run on it.
     pub fn has_live_work(&self, policy: &Policy) -> bool {
         self.tasks_of(&[TaskKind::Replica, TaskKind::Standalone], policy).any(TaskRecord::is_live)
+    }
+
+    /// Whether the instance could go with no hook to hold it.
+    pub fn is_emptied(&self, policy: &Policy) -> bool {
+        let has_daemon = self.tasks_of(&[TaskKind::Daemon], policy).next().is_some();
+        self.is_wanted() && self.is_settled() && self.hold.is_none() && !has_daemon
     }
 
     pub fn is_draining(&self) -> bool {

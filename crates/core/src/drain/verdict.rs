@@ -159,9 +159,16 @@ impl Case<'_> {
     }
 
     fn document(&self) -> Option<Verdict> {
-        let name = self.policy.drain_document.clone()?;
         let going = self.is_going() || self.drain.rollout == Some(Claim::Terminate);
         let has_time = !self.drain.forced && !self.overdue_by(BROKEN_AFTER);
+        let bad_tag =
+            self.policy.problem_with("drain-document").filter(|_| self.policy.drain_document.is_none());
+        if let Some(problem) =
+            bad_tag.filter(|_| going && has_time && self.drain.document != Some(Document::Succeeded))
+        {
+            return Some(Verdict::Hold { why: Hold::BadTag { key: problem.key.clone() }, again: None });
+        }
+        let name = self.policy.drain_document.clone()?;
         match &self.drain.document {
             _ if !going || !has_time => None,
             Some(Document::Succeeded) => None,

@@ -2,7 +2,7 @@
 
 use super::Finding;
 use crate::Group;
-use crate::hook::{HOOK, MANAGED_DRAINING_HOOK, TerminationHook};
+use crate::hook::{self, HOOK, MANAGED_DRAINING_HOOK, TerminationHook};
 use crate::text::see_logs;
 
 /// `topic` is the one that this stack's hook must notify.
@@ -31,6 +31,13 @@ pub fn of(group: &Group, hooks: &[TerminationHook], topic: &str, log_group: &str
     };
     let others = hooks.iter().filter(|hook| hook.name != wanted && hook.name != HOOK);
     [own].into_iter().chain(others.filter_map(other)).collect()
+}
+
+/// For a group that has no `changeover:mode` tag.
+pub fn left_behind(group: &Group, hooks: &[TerminationHook]) -> Option<Finding> {
+    let what =
+        format!("The group has lost its tag, but still has hook {HOOK}, so its instances are still drained.");
+    hook::ours(hooks).map(|_| Finding::warning("hook", what, hook::how_to_remove(&group.name)))
 }
 
 fn other(TerminationHook { name, continues, .. }: &TerminationHook) -> Option<Finding> {

@@ -9,7 +9,7 @@ use crate::planner::{InstanceView, PlanContext, State, barriers, ids, preflight}
 use crate::policy::{Handling, Standalone, show_duration};
 use crate::rollout::{Blocker, Step, Wait};
 use crate::text::{counted, quoted, sentence, some_of};
-use crate::{Cluster, Lifecycle, Source, Target, Units};
+use crate::{Balancer, Cluster, Lifecycle, Source, Target, Units};
 
 /// What lasts until the group's owner changes something. The tasks of the instances that are to be
 /// replaced must have been read.
@@ -42,18 +42,22 @@ pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> 
     if let Some(cluster) = &cx.fleet.cluster {
         found.extend(immovable(cx, cluster).into_iter().chain(standalone(cx, cluster)));
     }
-    found.extend(set_aside(cx).into_iter().chain(no_way_back(cx)));
+    found.extend(set_aside(cx));
     found
 }
 
-/// Where the default is to roll back, and a failure would halt instead.
-fn no_way_back(cx: &PlanContext) -> Option<Finding> {
+/// Why a failure would halt, where the default is to roll back.
+pub fn why_no_way_back<'a>(cx: &PlanContext<'a>) -> Option<&'a str> {
     let is_configuration =
         matches!(cx.rollout.targets.previous, Some(Target { base: Source::Configuration(_), .. }));
     let deleted = (is_configuration && cx.fleet.group.stack_resource().is_some())
         .then_some("CloudFormation deletes a launch configuration when it replaces it");
     let why = cx.fleet.way_back.why_closed().map(String::as_str).or(deleted)?;
-    (cx.policy.on_failure.is_none() && cx.rollout.changes_source()).then(|| {
+    (cx.policy.on_failure.is_none() && cx.rollout.changes_source()).then_some(why)
+}
+
+pub fn no_way_back(cx: &PlanContext) -> Option<Finding> {
+    why_no_way_back(cx).map(|why| {
         let what = format!("A failed rollout could not be rolled back, because {why}. It would halt, and the group would go on launching what failed.");
         Finding::warning("rollback", what, "Make a way back, or accept this with changeover:on-failure=halt.")
     })
@@ -85,9 +89,15 @@ pub fn impassable_gates(cx: &PlanContext) -> Vec<Finding> {
     let first = in_service.first().filter(|_| in_service.iter().all(|it| it.member.gate.is_some()));
     if let Some((id, gate)) = first.and_then(|it| Some((it.id(), it.member.gate.as_ref()?))) {
         let fix = match gate {
-            GateFailure::Balancer { .. } => {
-                "Attach the target group to a load balancer, and see that its health check can pass."
+            GateFailure::Balancer { name, .. }
+                if group.balancers.contains(&Balancer::Classic(name.clone())) =>
+            {
+                "See that the load balancer has the instances' zones, and that its health check can pass."
             }
+            GateFailure::Balancer { state, .. } if state == "unused" => {
+                "Attach the target group to a load balancer that has the instances' zones."
+            }
+            GateFailure::Balancer { .. } => "See that the target group's health check can pass.",
             GateFailure::NotJoined { .. } => "Check changeover:cluster, and ECS_CLUSTER in the user data.",
             _ => "Find out why, since a new instance would have to pass the same gate.",
         };

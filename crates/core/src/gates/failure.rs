@@ -42,7 +42,7 @@ impl fmt::Display for GateFailure {
             Self::NotJoined { cluster } => write!(f, "has not joined ECS cluster {cluster}"),
             Self::AgentDisconnected => write!(f, "has a disconnected ECS agent"),
             Self::DaemonNotRunning { service } => write!(f, "does not run ECS daemon {service}"),
-            Self::Balancer { name, state } => write!(f, "is {state} in load balancer target {name}"),
+            Self::Balancer { name, state } => write!(f, "is {state} as a load balancer target in {name}"),
             Self::Check { setting, detail } => write!(f, "has not passed {setting} ({detail})"),
             Self::SignalledFailure => write!(f, "signalled that it failed"),
             Self::NotDescribed => write!(f, "is not yet described by EC2"),

@@ -5,12 +5,9 @@ use super::{Gate, GateFailure, Member, Observation, Read};
 pub struct LoadBalancers;
 
 impl Gate for LoadBalancers {
-    /// An ECS host with no task may never pass its balancer, unless the owner relies on that too.
     fn names(&self, seen: &Observation) -> Vec<String> {
-        let group = &seen.fleet.group;
-        let counts =
-            seen.fleet.cluster.is_none() || group.auto_scaling().is_some_and(|it| it.has_elb_health_check);
-        Vec::from_iter((counts && !group.balancers.is_empty()).then(|| "load balancer health".into()))
+        let balancers = seen.fleet.group.balancers_to_pass(seen.fleet.cluster.is_some());
+        Vec::from_iter((!balancers.is_empty()).then(|| "load balancer health".into()))
     }
 
     fn to_read(&self, seen: &Observation, _: &[&Member]) -> Option<Read> {

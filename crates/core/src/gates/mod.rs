@@ -12,6 +12,7 @@ mod ports;
 pub mod scripts;
 mod signal;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 pub use self::failure::GateFailure;
@@ -50,8 +51,8 @@ pub enum Read {
     TasksOn(Vec<String>),
     Balancers(Vec<Balancer>),
     Instances(Vec<InstanceId>),
-    /// The policy's ports on these addresses, from inside the VPC of this instance.
-    Ports(InstanceId, Vec<IpAddr>),
+    /// The policy's ports on these instances, by VPC. Addresses repeat between VPCs, so each has its own probe.
+    Ports(BTreeMap<String, Vec<(InstanceId, IpAddr)>>),
     Checks(Vec<(InstanceId, CheckStep)>),
 }
 
@@ -69,6 +70,14 @@ pub fn judge(gate: &dyn Gate, seen: &mut Observation) {
     let failures: Vec<_> = subjects(gate, seen).map(|(index, it)| (index, gate.judge(seen, it))).collect();
     for (index, failure) in failures {
         seen.fleet.group.members[index].gate = failure;
+    }
+}
+
+/// For when the evidence could not be read.
+pub fn fail_all(seen: &mut Observation, error: &str) {
+    judge(&auto_scaling::AutoScaling, seen);
+    for member in &mut seen.fleet.group.members {
+        member.gate.get_or_insert_with(|| GateFailure::check("its gates", error));
     }
 }
 

@@ -1,5 +1,6 @@
 //! `check-tcp`, `check-http` and `check-reply`, as the probe function finds them.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::{Gate, GateFailure, Member, Observation, Read};
@@ -7,8 +8,9 @@ use crate::rollout::Role;
 
 pub struct Ports;
 
-fn address(seen: &Observation, member: &Member) -> Option<IpAddr> {
-    seen.rollout.instances.get(&member.id)?.address
+fn place<'a>(seen: &'a Observation, member: &Member) -> Option<(&'a String, IpAddr)> {
+    let record = seen.rollout.instances.get(&member.id)?;
+    Some((seen.rollout.vpcs.get(record.vpc?)?, record.address?))
 }
 
 impl Gate for Ports {
@@ -25,17 +27,19 @@ impl Gate for Ports {
     }
 
     fn to_read(&self, seen: &Observation, members: &[&Member]) -> Option<Read> {
-        let addresses = members.iter().filter_map(|member| address(seen, member)).collect();
-        Some(Read::Ports(members.first()?.id.clone(), addresses))
+        let mut by_vpc = BTreeMap::<String, Vec<_>>::new();
+        for (member, (vpc, address)) in members.iter().filter_map(|it| Some((it, place(seen, it)?))) {
+            by_vpc.entry(vpc.clone()).or_default().push((member.id.clone(), address));
+        }
+        Some(Read::Ports(by_vpc))
     }
 
     fn judge(&self, seen: &Observation, member: &Member) -> Option<GateFailure> {
-        let evidence = &seen.fleet.evidence;
         let setting = if seen.policy.check_tcp.is_some() { "check-tcp" } else { "check-http" };
-        let unanswered = evidence.probe_error.as_deref().unwrap_or("its address is not known yet");
-        match address(seen, member).and_then(|address| evidence.ports.get(&address)) {
-            Some(answer) => answer.as_ref().map(|(setting, detail)| GateFailure::check(setting, detail)),
-            None => Some(GateFailure::check(setting, unanswered)),
+        match seen.fleet.evidence.ports.get(&member.id) {
+            Some(Ok(answer)) => answer.as_ref().map(|(setting, detail)| GateFailure::check(setting, detail)),
+            Some(Err(unanswered)) => Some(GateFailure::check(setting, unanswered)),
+            None => Some(GateFailure::check(setting, "its address is not known yet")),
         }
     }
 }

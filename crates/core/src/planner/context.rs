@@ -8,7 +8,7 @@ use super::{InstanceView, State};
 use crate::policy::{Budgets, Policy};
 use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
 use crate::time::seconds;
-use crate::{Cluster, Fleet, InstanceId, Sizes, Units};
+use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units};
 
 /// Everything that one decision is made from.
 pub struct PlanContext<'a> {
@@ -37,6 +37,14 @@ impl<'a> PlanContext<'a> {
 
     pub fn get(&self, id: &InstanceId) -> Option<&InstanceView<'a>> {
         self.index.get(id).map(|at| &self.instances[*at])
+    }
+
+    /// What an instance was launched from, in words that tell it from the target if it differs.
+    pub fn origin_of(&self, member: &Member) -> String {
+        match self.rollout.match_of(&self.fleet.target, member) {
+            Match::Outdated => self.fleet.target.outdated_origin(&member.origin),
+            Match::Current | Match::Unknown => member.origin.to_string(),
+        }
     }
 
     pub fn all(&self, test: impl Fn(&InstanceView) -> bool) -> Vec<InstanceView<'a>> {

@@ -82,7 +82,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
             lives,
             usual: rollout.service(service).map(|record| record.usual).unwrap_or_default(),
             measured: baseline.at,
-            since: progress.resumed.unwrap_or(rollout.targets.since),
+            since: rollout.evidence_since(),
             is_proved: progress.proved.contains(*service),
             outage: progress.outages.get(*service).copied().flatten(),
             now: cx.now,
@@ -159,7 +159,7 @@ pub fn new_images<'a>(cx: &PlanContext<'a>) -> BTreeSet<&'a str> {
 /// Another group of the cluster has found that a service dies on the image, since this one turned to it.
 pub fn failed_elsewhere(cx: &PlanContext) -> Option<Decision> {
     let rollout = cx.rollout;
-    let since = rollout.progress.resumed.unwrap_or(rollout.targets.since);
+    let since = rollout.evidence_since();
     let mut news = cx.fleet.failed_images.iter().filter(|it| it.group != rollout.group && it.at >= since);
     let found = news.find(|it| !rollout.is_rolling_back() && new_images(cx).contains(it.image.as_str()))?;
     Some(Decision::Fail(format!("in group {}, which has the same image, {}", found.group, found.reason)))

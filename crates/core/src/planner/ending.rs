@@ -2,7 +2,7 @@
 
 use super::PlanContext;
 use crate::rollout::{Ending, Outcome};
-use crate::text::{counted, no_way_back, quoted};
+use crate::text::{argument, counted, no_way_back};
 use crate::{Target, WayBack};
 
 /// The failed or aborted target, if the group is left launching it.
@@ -19,7 +19,7 @@ pub fn needs_way_back(cx: &PlanContext, ending: &Ending) -> bool {
 }
 
 pub fn message(cx: &PlanContext, ending: &Ending) -> String {
-    let (name, group) = (&cx.rollout.group, quoted(&cx.rollout.group));
+    let (name, group) = (&cx.rollout.group, argument(&cx.rollout.group));
     let reason = ending.reason.trim_end_matches('.');
     let (verb, rest) = match ending.outcome {
         Outcome::Succeeded => return format!("{name}: {reason}."),
@@ -39,7 +39,7 @@ fn after_halt(cx: &PlanContext) -> String {
     let rollback = match targets.no_way_back.as_ref().or(cx.fleet.way_back.why_closed()) {
         Some(why) => format!(" {}", no_way_back(why)),
         None if cx.policy.is_managed() => {
-            format!(" To go back: changeover rollback {}.", quoted(&rollout.group))
+            format!(" To go back: changeover rollback {}.", argument(&rollout.group))
         }
         None => String::new(),
     };

@@ -37,7 +37,8 @@ fn new_but_outdated(cx: &PlanContext) -> Option<String> {
         .instances
         .iter()
         .find(|it| it.is_due() && it.record.booting && it.record.launched > Some(since))?;
-    let (id, origin, target) = (new.id(), &new.member.origin, &cx.fleet.target);
+    let (id, origin, target) =
+        (new.id(), cx.fleet.target.outdated_origin(&new.member.origin), &cx.fleet.target);
     Some(format!("{id} has just been launched from {origin}, although the group names {target}"))
 }
 

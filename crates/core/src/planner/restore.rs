@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::{InstanceView, PlanContext, State, failure, ids, processes, waits, zones};
 use crate::rollout::{Action, Ending, Role, StateName, Step, Wait};
-use crate::text::quoted;
+use crate::text::option;
 use crate::time::{STALE, passed, seconds};
 use crate::{CORDON, HostStatus, InstanceId, Lifecycle, Units, strategy};
 
@@ -148,9 +148,8 @@ fn wait_for_put_back(cx: &PlanContext) -> Option<Step> {
 
 /// The commands that restore everything, for a group that changeover may no longer touch.
 fn repairs(cx: &PlanContext) -> Vec<String> {
-    let group = format!("--auto-scaling-group-name {}", quoted(&cx.rollout.group));
-    let cluster =
-        cx.fleet.cluster.as_ref().map(|it| format!("--cluster {}", quoted(&it.name))).unwrap_or_default();
+    let group = option("auto-scaling-group-name", &cx.rollout.group);
+    let cluster = cx.fleet.cluster.as_ref().map(|it| option("cluster", &it.name)).unwrap_or_default();
     let (taken, mut commands) = (cx.taken(), Vec::new());
     for host in taken.iter().filter_map(|it| it.host).filter(|host| host.status == HostStatus::Draining) {
         let arn = &host.arn;

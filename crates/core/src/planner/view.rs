@@ -138,7 +138,10 @@ impl<'a> InstanceView<'a> {
 
     /// What it is doing, in one word.
     pub fn activity(&self) -> &'static str {
-        let holds_work = self.drain.is_some_and(|drain| drain.hold.is_some() && !drain.is_released());
+        let holds_work = match self.drain {
+            Some(drain) => drain.hold.is_some() && !drain.is_released(),
+            None => self.tasks() > 0,
+        };
         match self.state {
             State::Booting => "booting",
             State::Serving => "serving",

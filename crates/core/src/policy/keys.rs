@@ -74,3 +74,7 @@ fn near_miss(key: &str) -> Option<&'static str> {
         None => find(squash(key).strip_prefix(&prefix)?, tag_names()),
     }
 }
+
+pub(super) fn is_meant_for(key: &str, setting: &str) -> bool {
+    edits(&squash(key), &squash(&format!("{PREFIX}{setting}"))) <= 2
+}

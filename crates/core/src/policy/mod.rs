@@ -68,6 +68,11 @@ impl Policy {
         (!problems.is_empty()).then(|| problems.join(separator))
     }
 
+    /// A tag that was meant for this setting, and has a bad value or a slip in its key.
+    pub fn problem_with(&self, setting: &str) -> Option<&Problem> {
+        self.problems.iter().find(|problem| keys::is_meant_for(&problem.key, setting))
+    }
+
     /// Whether `ignore-tasks` names a task by its family or by its group, such as `service:logs`.
     pub fn ignores(&self, family: &str, group: &str) -> bool {
         self.ignore_tasks

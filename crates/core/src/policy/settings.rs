@@ -25,6 +25,11 @@ pub struct Setting {
 }
 
 impl Setting {
+    /// Whether and how a group is managed at all is not for one rollout to decide.
+    pub fn is_flag(&self) -> bool {
+        !matches!(self.name, "mode" | "hook")
+    }
+
     pub(super) fn apply(&self, policy: &mut Policy, text: &str) -> Result<(), BadValue> {
         if text.chars().nth(LONGEST_VALUE).is_some() {
             return Err(BadValue::new(format!("A value has at most {LONGEST_VALUE} characters.")));

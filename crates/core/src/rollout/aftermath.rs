@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Outcome, Rollout};
 use crate::deaths::{self, Case, Side, Verdict};
-use crate::text::{no_way_back, quoted, some_of};
+use crate::text::{argument, no_way_back, some_of};
 use crate::time::passed;
 use crate::{Alert, Cluster, Ec2Instances, Group, Host, Target, WayBack};
 
@@ -21,7 +21,7 @@ pub fn is_watched(rollout: &Rollout, now: Timestamp) -> bool {
 pub fn dying(rollout: &Rollout, group: &Group, cluster: &Cluster, now: Timestamp) -> Option<String> {
     let (measured, policy) = (rollout.baseline.as_ref()?.at, group.policy());
     let side = |host: &Host| match group.has_member(&host.instance)
-        && host.registered_at > Some(rollout.targets.since)
+        && host.registered_at > Some(rollout.target_since())
     {
         true => Some(Side::New),
         false => deaths::side_of_other(host, rollout.started),
@@ -32,7 +32,7 @@ pub fn dying(rollout: &Rollout, group: &Group, cluster: &Cluster, now: Timestamp
     deaths::lives(cluster, side).iter().filter(|(name, _)| !is_ignored(**name)).find_map(
         |(service, lives)| {
             let usual = rollout.service(service).map(|record| record.usual).unwrap_or_default();
-            let since = rollout.progress.resumed.unwrap_or(rollout.targets.since);
+            let since = rollout.evidence_since();
             match (Case { service, lives, usual, measured, since, is_proved: true, outage: None, now })
                 .verdict()
             {
@@ -47,7 +47,7 @@ pub fn dying(rollout: &Rollout, group: &Group, cluster: &Cluster, now: Timestamp
 fn how_to_go_back(rollout: &Rollout, way_back: &WayBack) -> String {
     match way_back.why_closed().or(rollout.targets.no_way_back.as_ref()) {
         Some(why) => no_way_back(why),
-        None => format!("To go back: changeover rollback {}", quoted(&rollout.group)),
+        None => format!("To go back: changeover rollback {}", argument(&rollout.group)),
     }
 }
 

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::{Outcome, Rollout, Urgency, Wait, Waiting};
 use crate::Alert;
 use crate::policy::show_duration;
-use crate::time::passed;
+use crate::text::see_logs;
+use crate::time::{BROKEN_AFTER, passed, show};
 
 pub fn progress(before: &Rollout, rollout: &Rollout, log_group: &str, now: Timestamp) -> Vec<Alert> {
     let (group, id) = (&rollout.group, &rollout.id);
@@ -53,6 +54,19 @@ fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> 
         key: format!("{} {} {targets} {} {orders}", rollout.id, wait.kind(), rollout.replaced),
         text: Some(format!("{group}: {}.{lasted} {image}{}", rollout.status, wait.remedy(group, log_group))),
         event: Some(("Rollout Waiting", "RolloutsWaiting")),
+    })
+}
+
+/// For a rollout that has stood still while its execution could not be described or started.
+pub fn unsupervised(rollout: &Rollout, error: &str, log_group: &str, now: Timestamp) -> Option<Alert> {
+    // One that only waits plans every five minutes.
+    passed(rollout.observed, rollout.alert_after.max(BROKEN_AFTER), now).then(|| {
+        let (group, since, logs) = (&rollout.group, show(rollout.observed), see_logs(log_group, &rollout.group));
+        let text = format!(
+            "{group}: the rollout has not read the group since {since}, and changeover cannot make sure that it has an \
+             execution ({error}). It goes on trying. {logs}"
+        );
+        Alert::new(format!("{} unsupervised {since}", rollout.id), text)
     })
 }
 

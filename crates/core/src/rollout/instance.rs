@@ -17,6 +17,9 @@ pub struct InstanceRecord {
     pub image: Option<String>,
     #[serde(rename = "ip", skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
+    /// An index into the rollout's `vpcs`.
+    #[serde(rename = "v", skip_serializing_if = "Option::is_none")]
+    pub vpc: Option<usize>,
     /// Its `changeover:order` tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<i64>,

@@ -11,6 +11,9 @@ use crate::{Group, InstanceId};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub by: String,
+    /// Drawn by whoever asks, so that a request which is sent again is carried out once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
     pub scope: Scope,
     /// Settings that win over the group's tags.
     pub overrides: BTreeMap<String, String>,
@@ -33,15 +36,15 @@ impl Request {
     }
 
     /// The same again, less the instances that have gone.
-    pub fn repeated(mut self, by: &str, group: &Group) -> Request {
+    pub fn repeated(mut self, asked: &Request, group: &Group) -> Request {
         if let Scope::Instances(ids) = &mut self.scope {
             ids.retain(|id| group.has_member(id));
         }
-        Request { by: by.to_owned(), ..self }
+        Request { by: asked.by.clone(), id: asked.id, ..self }
     }
 }
 
-/// What operators have asked of a running rollout. They write only this, and the rollout only reads it.
+/// What operators have asked of a running rollout. The rollout only reads it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Orders {
     pub rollout: String,
@@ -57,6 +60,9 @@ pub struct Order {
     pub at: Timestamp,
     /// The request for approval that was open when the order was given.
     pub answers: Option<Timestamp>,
+    /// That of the request that gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -88,8 +88,9 @@ pub enum Action {
         instances: Vec<InstanceId>,
         decrement: bool,
     },
-    /// Drains instances whose launch is to be abandoned. They are not taken, so nothing puts them back.
-    DrainLaunching(Vec<InstanceId>),
+    /// Drains instances that are about to go with no hook to hold them. They are not taken, so nothing puts them back.
+    #[serde(rename = "drain_launching")]
+    DrainUntaken(Vec<InstanceId>),
     /// Answers the launch hook that holds each, which terminates it.
     AbandonLaunch(Vec<InstanceId>),
     DiscardWarm(Vec<InstanceId>),

@@ -10,7 +10,7 @@ use crate::InstanceId;
 use crate::drain::Hold;
 use crate::fit::Obstacle;
 use crate::gates::GateFailure;
-use crate::text::{quoted, see_logs};
+use crate::text::{argument, see_logs};
 use crate::time::show;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,7 +149,7 @@ impl Wait {
 
     /// What a person can do about it.
     pub fn remedy(&self, name: &str, log_group: &str) -> String {
-        let group = quoted(name);
+        let group = argument(name);
         let advice = match self {
             Wait::Approval => {
                 return format!("To go on: changeover approve {group}. To stop: changeover abort {group}");

@@ -5,6 +5,7 @@
 mod deadline;
 mod phase;
 mod progress;
+mod troubles;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,9 +13,11 @@ use serde::Serialize;
 pub use self::deadline::deadline;
 pub use self::phase::Phase;
 pub use self::progress::WaitProgress;
+pub use self::troubles::Troubles;
+use crate::findings::Finding;
 use crate::policy::Mode;
 use crate::rollout::{Outcome, Rollout, Wait};
-use crate::text::{counted, quoted};
+use crate::text::{argument, counted, sentence};
 use crate::trigger::{LastSeen, Trigger};
 use crate::{Group, Lifecycle, Match, Member, Target};
 
@@ -49,6 +52,9 @@ pub struct GroupStatus {
     pub rollout: Option<String>,
     /// Whatever the group launches comes from a source that has failed.
     pub launches_failed_source: bool,
+    /// Only a request would start the rollout of a group with `mode=roll`.
+    pub awaits_request: bool,
+    pub troubles: Vec<Finding>,
     /// The targets that a rollback is undoing, or has undone.
     undone: Vec<Target>,
 }
@@ -59,6 +65,11 @@ impl GroupStatus {
             Some(advice) => format!("{}: {}. {advice}", self.group, self.summary.trim_end_matches('.')),
             None => format!("{}: {}", self.group, self.summary),
         }
+    }
+
+    /// Whether a rollout is going forward, and needs only time or a person's word.
+    pub fn goes_on(&self) -> bool {
+        matches!(self.phase, Phase::Rolling | Phase::Paused | Phase::AwaitingApproval)
     }
 
     /// Whether a deployment that waits for the group has succeeded, once that is known.
@@ -82,6 +93,8 @@ pub struct Facts<'a> {
     pub has_new_orders: bool,
     /// The members that are staying, warm pool included. Not needed during a rollout.
     pub members: Vec<(Member, Match)>,
+    /// Nor are these.
+    pub troubles: Troubles,
     pub log_group: &'a str,
     pub now: Timestamp,
 }
@@ -91,7 +104,11 @@ type Verdict = (Phase, State, String, Option<String>);
 pub fn group_status(facts: Facts) -> GroupStatus {
     let active = facts.latest.filter(|latest| latest.is_active());
     let (phase, state, summary, advice) =
-        active.map_or_else(|| at_rest(&facts), |it| in_progress(&facts, it));
+        active.map_or_else(|| with_troubles(&facts, at_rest(&facts)), |it| in_progress(&facts, it));
+    let policy = facts.group.policy();
+    let awaits_request = (phase, state) == (Phase::Outdated, State::Blocked)
+        && policy.mode == Some(Mode::Roll)
+        && policy.problems.is_empty();
     let turned_back = facts.latest.filter(|latest| latest.has_turned_back());
     let undone = turned_back.map(|latest| latest.targets.tried.clone()).unwrap_or_default();
     let (group, rollout) = (facts.group.name.clone(), active.map(|active| active.id.clone()));
@@ -106,6 +123,8 @@ pub fn group_status(facts: Facts) -> GroupStatus {
         advice,
         rollout,
         launches_failed_source,
+        awaits_request,
+        troubles: facts.troubles.findings(facts.group),
         undone,
     }
 }
@@ -132,9 +151,27 @@ fn in_progress(facts: &Facts, rollout: &Rollout) -> Verdict {
     (phase, state, rollout.status.clone(), advice)
 }
 
+fn with_troubles(Facts { group, troubles, .. }: &Facts, (phase, state, summary, advice): Verdict) -> Verdict {
+    let (clauses, fixes): (Vec<String>, Vec<&str>) =
+        troubles.clauses(group).into_iter().map(|(_, what, fix)| (what, fix)).unzip();
+    if clauses.is_empty() || group.deleting {
+        return (phase, state, summary, advice);
+    }
+    let (what, fix) = (clauses.join(", and "), fixes.join(" "));
+    let degraded = if phase == Phase::Unmanaged { phase } else { Phase::Degraded };
+    let both = Some(advice.map_or(fix.clone(), |advice| format!("{fix}\n{advice}")));
+    match state {
+        // Whatever else was found goes by a launch source that the group no longer has.
+        _ if troubles.missing_template.is_some() => (degraded, State::Blocked, what, Some(fix)),
+        State::Done if !troubles.leave_one_working(group) => (degraded, State::Blocked, what, both),
+        State::Done => (degraded, state, format!("{}, but {what}", summary.trim_end_matches('.')), both),
+        _ => (phase, state, format!("{}. {}", summary.trim_end_matches('.'), sentence(what)), both),
+    }
+}
+
 fn at_rest(facts: &Facts) -> Verdict {
     let Facts { group, target, members, .. } = facts;
-    let (typed, policy) = (quoted(&group.name), group.policy());
+    let (typed, policy) = (argument(&group.name), group.policy());
     if group.deleting {
         return (Phase::Aborted, State::Failed, "the group is being deleted".into(), None);
     }

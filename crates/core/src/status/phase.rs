@@ -12,6 +12,8 @@ use crate::time::passed;
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     UpToDate,
+    /// No instance is outdated, but some cannot be launched or do not work.
+    Degraded,
     Outdated,
     Unmanaged,
     Rolling,
@@ -65,6 +67,7 @@ impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Phase::UpToDate => "up to date",
+            Phase::Degraded => "degraded",
             Phase::Outdated => "outdated",
             Phase::Unmanaged => "not managed",
             Phase::Rolling => "rolling",

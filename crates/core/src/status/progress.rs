@@ -41,7 +41,11 @@ impl WaitProgress {
         if changed && !status.undone.contains(followed) {
             return instead(
                 State::Superseded,
-                format!("the group now launches {}, not {followed}", status.target),
+                format!(
+                    "the group now launches {}, not {}",
+                    status.target.beside(followed),
+                    followed.beside(&status.target)
+                ),
             );
         }
         if changed && status.rollout.is_none() && status.state != State::Failed {

@@ -1,7 +1,5 @@
 //! Each gate, on an instance that the rollout has launched.
 
-use std::net::IpAddr;
-
 use changeover_core::gates::scripts::{CheckStep, FunctionReply, after_command, after_function};
 use changeover_core::gates::{self, BUILT_IN, CHECKS, GateFailure, Read};
 use changeover_core::planner::Observation;
@@ -30,8 +28,12 @@ fn booted(settings: &str) -> Run {
 
 fn observe(run: &mut Run) -> Observation {
     let mut seen = run.observe();
-    let described =
-        Ec2Instance { launched: Some(seen.now), address: Some(ADDRESS.into()), ..Ec2Instance::default() };
+    let described = Ec2Instance {
+        launched: Some(seen.now),
+        address: Some(ADDRESS.into()),
+        vpc: Some("vpc-1".into()),
+        ..Ec2Instance::default()
+    };
     seen.rollout.note_members(&seen.fleet, &[(new(), described)].into(), &seen.policy, seen.now);
     seen
 }
@@ -112,8 +114,11 @@ fn a_signal_is_read_in_any_case() {
 #[test]
 fn only_new_instances_are_probed_unless_the_group_is_stateful() {
     let mut run = booted("check-tcp=22");
-    assert_eq!(reads(&observe(&mut run)), [Read::Ports(new(), vec![ADDRESS.into()])]);
-    let answer = |seen: &mut Observation| seen.fleet.evidence.ports = [(IpAddr::from(ADDRESS), None)].into();
+    assert_eq!(
+        reads(&observe(&mut run)),
+        [Read::Ports([("vpc-1".into(), vec![(new(), ADDRESS.into())])].into())]
+    );
+    let answer = |seen: &mut Observation| seen.fleet.evidence.ports = [(new(), Ok(None))].into();
     assert_eq!(failure(&mut run, answer), None);
 
     run.policy = policy("check-signal=yes check-function=changeover-a strategy=stateful");

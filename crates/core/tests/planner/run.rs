@@ -85,6 +85,7 @@ impl Run {
                 by: "test".into(),
                 at: world.now,
                 answers: None,
+                id: None,
             }),
         }
     }

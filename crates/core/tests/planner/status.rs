@@ -1,9 +1,9 @@
 //! What every command says of a group.
 
-use changeover_core::Match;
 use changeover_core::rollout::{Outcome, Wait};
 use changeover_core::status::{Facts, GroupStatus, Phase, State, group_status};
 use changeover_core::time::seconds;
+use changeover_core::{Image, Match, Origin, Override, Source, Target};
 
 use crate::cases::{group, until};
 use crate::run::Run;
@@ -22,6 +22,7 @@ fn status(run: &Run, has_new_orders: bool) -> GroupStatus {
         latest: Some(&run.rollout).filter(|it| it.has_observed()),
         has_new_orders,
         members: members.collect(),
+        troubles: Default::default(),
         log_group: "logs",
         now: run.world.now,
     })
@@ -69,4 +70,21 @@ fn a_failure_is_one_whether_the_rollout_pauses_or_halts() {
     run.finish(1);
     check(&run, Phase::Failed, State::Failed, "changeover retry web");
     assert_eq!(status(&run, false).deployment_result(), Some(false));
+}
+
+#[test]
+fn what_differs_is_named_where_the_version_does_not() {
+    let version = |image| Source::Template { id: "lt-1".into(), version: 4, image };
+    let offering = |name: &str| {
+        let line = Override { instance_type: Some(name.into()), weight: None, source: version(None) };
+        Target { base: version(None), overrides: Some(vec![line]) }
+    };
+    let origin = Origin { source: Some(version(None)), instance_type: "t1.micro".into() };
+    let (old, new) = (offering("t1.micro"), offering("t3.medium"));
+    assert!(
+        new.outdated_origin(&origin).ends_with("version 4 as t1.micro, which the group no longer offers")
+    );
+    assert_eq!(new.beside(&old), "launch template lt-1 version 4 as t3.medium");
+    let aliased = Target::of(version(Some(Image { id: "ami-2".into(), public: false })));
+    assert!(aliased.outdated_origin(&origin).ends_with("version 4 with another image"));
 }

@@ -10,7 +10,7 @@ use changeover_core::{
 use super::balancers::balancers;
 use super::instances::filter;
 use super::{Aws, During, count, launch, owned, timestamp};
-use crate::{Error, Result, Unless};
+use crate::{Result, Unless};
 
 /// EC2 matches a tag's key in its exact case, but `?` stands for any letter.
 const SET_KEYS: [&str; 2] = ["?hangeover:?et", "CHANGEOVER:SET"];
@@ -78,18 +78,12 @@ fn lifecycle(state: &str) -> Lifecycle {
 }
 
 impl Aws {
-    /// Every Auto Scaling group, and every set.
-    pub async fn groups(&self) -> Result<Vec<Group>> {
-        let (groups, sets) = futures_util::try_join!(self.describe_groups(None, true), self.sets())?;
-        Ok(groups.iter().map(group).chain(sets).collect())
+    pub async fn auto_scaling_groups(&self) -> Result<Vec<Group>> {
+        Ok(self.describe_groups(None, true).await?.iter().map(group).collect())
     }
 
-    pub async fn group(&self, name: &str) -> Result<Option<Group>> {
+    pub(crate) async fn group(&self, name: &str) -> Result<Option<Group>> {
         self.find_group(name, true).await
-    }
-
-    pub async fn existing_group(&self, name: &str) -> Result<Group> {
-        self.group(name).await?.ok_or_else(|| Error::NoSuchGroup(name.to_owned()))
     }
 
     /// Costs the same whatever the group's size.
@@ -116,7 +110,7 @@ impl Aws {
         pages.try_collect().await.during("DescribeAutoScalingGroups")
     }
 
-    async fn sets(&self) -> Result<Vec<Group>> {
+    pub(crate) async fn sets(&self) -> Result<Vec<Group>> {
         let alive = filter("instance-state-name", ["pending", "running", "stopping", "stopped"]);
         Ok(sets_of(self.describe_instances(vec![filter("tag-key", SET_KEYS), alive]).await?))
     }

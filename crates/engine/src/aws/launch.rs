@@ -78,7 +78,9 @@ impl Aws {
             Source::Configuration(name) => self.launch_configuration(name).await?.and_then(|it| it.image_id),
             Source::Template { image: Some(image), .. } => Some(image.id.clone()),
             Source::Template { id, version, .. } => {
-                image_of(&self.template_version(id, &version.to_string(), false).await?).map(str::to_owned)
+                let found = self.template_version(id, &version.to_string(), false).await;
+                let found = found.unless(|error| matches!(error, Error::NoSuchTemplate(_)))?;
+                found.as_ref().and_then(image_of).map(str::to_owned)
             }
         })
     }
@@ -89,7 +91,7 @@ impl Aws {
             Source::Configuration(name) => self.launch_configuration(name).await?.is_some(),
             Source::Template { id, version, .. } => {
                 let found = self.template_version(id, &version.to_string(), false).await;
-                found.unless(|error| !error.is_transient())?.is_some()
+                found.unless(|error| matches!(error, Error::NoSuchTemplate(_)))?.is_some()
             }
         })
     }
@@ -102,12 +104,15 @@ impl Aws {
     ) -> Result<LaunchTemplateVersion> {
         let request = self.clients.ec2().describe_launch_template_versions().launch_template_id(id);
         let reply = request.versions(version).set_resolve_alias(resolve.then_some(true)).send().await;
-        let found = reply
-            .during("DescribeLaunchTemplateVersions")?
-            .launch_template_versions
-            .unwrap_or_default()
-            .pop();
-        found.ok_or_else(|| Error::Refused(format!("launch template {id} has no version {version}")))
+        let found = match reply.during("DescribeLaunchTemplateVersions") {
+            Err(Error::Aws { code, message, .. })
+                if code.starts_with("InvalidLaunchTemplate") && code.contains("NotFound") =>
+            {
+                return Err(Error::NoSuchTemplate(message.trim_end_matches('.').to_owned()));
+            }
+            reply => reply?.launch_template_versions.unwrap_or_default().pop(),
+        };
+        found.ok_or_else(|| Error::NoSuchTemplate(format!("{id} has no version {version}")))
     }
 
     pub(super) async fn launch_configuration(&self, name: &str) -> Result<Option<LaunchConfiguration>> {

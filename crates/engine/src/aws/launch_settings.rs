@@ -123,7 +123,7 @@ impl Aws {
                     .map(LaunchSettings::of_configuration));
             }
         };
-        let gone = |error: &Error| matches!(error, Error::Refused(_)) || error.code().contains("NotFound");
+        let gone = |error: &Error| matches!(error, Error::NoSuchTemplate(_));
         let found = self.template_version(id, &version.to_string(), false).await.unless(gone)?;
         let mut fields = found.and_then(|it| it.launch_template_data().map(LaunchSettings::of_template));
         fields.iter_mut().for_each(|fields| fields.show(IMAGE, image.as_ref().map(|image| &image.id)));

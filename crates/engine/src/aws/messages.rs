@@ -39,7 +39,7 @@ impl Aws {
         let request = self.clients.lambda().invoke().function_name(function);
         let reply = request.payload(Blob::new(payload.to_string())).send().await.during("Invoke")?;
         if reply.function_error().is_some() {
-            return Err(Error::Refused(format!("function {function} failed; see its logs")));
+            return Err(Error::FunctionFailed(function.to_owned()));
         }
         serde_json::from_slice(reply.payload().map_or(&[][..], |blob| blob.as_ref()))
             .map_err(|cause| Error::Refused(format!("function {function} gave an unexpected reply: {cause}")))

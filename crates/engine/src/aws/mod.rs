@@ -2,8 +2,9 @@
 //!
 //! Nothing here knows a record, or makes a choice.
 
-mod account;
+pub mod account;
 pub mod activities;
+mod alarms;
 mod balancers;
 mod clients;
 pub(crate) mod documents;

@@ -31,8 +31,7 @@ pub async fn listen(Pass { engine, drain, .. }: &mut Pass<'_>) {
 }
 
 async fn is_needed(store: &Store) -> Result<bool> {
-    let drains = store.load_each::<Drain>("").await?;
-    Ok(drains.into_values().filter_map(|stored| stored.ok()?.value).any(|drain| drain.needs_task_events()))
+    Ok(store.get_readable::<Drain>().await?.iter().any(Drain::needs_task_events))
 }
 
 /// For the end of a sweep. With no drain in sight it acts once an hour, in case an earlier sweep died too soon.

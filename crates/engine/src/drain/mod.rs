@@ -3,6 +3,7 @@
 pub mod by_hand;
 mod explain;
 mod follow;
+mod heartbeat;
 mod listen;
 mod pass;
 mod prepare;
@@ -20,11 +21,12 @@ use tracing::instrument;
 
 pub use self::explain::advice;
 pub use self::follow::{EndedTask, host_changed, task_stopped};
+pub(crate) use self::heartbeat::keep_hooks_alive;
 pub(crate) use self::listen::switch_task_events;
-use self::pass::Pass;
+use self::pass::{Pass, group_or_name};
 use self::run::run;
 use crate::store::{Stored, until_no_conflict};
-use crate::{Engine, Result};
+use crate::{Engine, Result, refuse};
 
 /// A verdict this recent needs no repeating, and a pass this young may still be under way. The limit is
 /// less than the minute after which Lambda retries and the sweeper returns.
@@ -46,9 +48,10 @@ pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &Ins
     if loaded.as_ref().is_some_and(is_repeat) {
         return Ok(());
     }
-    let Some(group) = engine.aws.group_without_members(group).await? else { return Ok(()) };
+    let Some((group, unread)) = group_or_name(engine, group).await else { return Ok(()) };
     let policy = group.policy();
-    if policy.mode.is_none() || (hook != HOOK && policy.hook.as_deref() != Some(hook)) {
+    if hook != HOOK && (policy.mode.is_none() || policy.hook.as_deref() != Some(hook)) {
+        refuse(unread)?;
         tracing::info!(hook, "not changeover's hook");
         return Ok(());
     }
@@ -58,6 +61,7 @@ pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &Ins
             Some(stored) => Pass::new(engine, &group, stored),
             None => Pass::load(engine, &group, instance).await?,
         };
+        pass.unread.clone_from(&unread);
         if (!joined && is_repeat(&pass.stored)) || !pass.join_hook(None).await? {
             return Ok(());
         }
@@ -83,8 +87,9 @@ pub async fn timer_fired(engine: &Engine, instance: &InstanceId) -> Result<()> {
 
 async fn carry_on(engine: &Engine, stored: Stored<Drain>, occasion: Occasion) -> Result<()> {
     let Some(drain) = stored.value.as_ref().filter(|drain| !drain.is_released()) else { return Ok(()) };
-    let Some(group) = engine.aws.group_without_members(&drain.group).await? else { return Ok(()) };
-    run(&mut Pass { occasion, ..Pass::new(engine, &group, stored) }).await
+    let Some((group, unread)) = group_or_name(engine, &drain.group).await else { return Ok(()) };
+    refuse(unread.clone().filter(|_| drain.hook.is_none()))?;
+    run(&mut Pass { occasion, unread, ..Pass::new(engine, &group, stored) }).await
 }
 
 #[instrument(skip_all, fields(%instance))]
@@ -154,9 +159,7 @@ pub(crate) async fn sweep(
     match pass.drain.sweep(lifecycle, rolling, at) {
         SweepStep::Skip => return Ok(()),
         SweepStep::Delete => return engine.store.delete(&mut pass.stored).await,
-        SweepStep::JoinHook if pass.policy.mode.is_none() || !pass.join_hook(lifecycle).await? => {
-            return Ok(());
-        }
+        SweepStep::JoinHook if !pass.join_hook(lifecycle).await? => return Ok(()),
         SweepStep::JoinHook | SweepStep::Pass => {}
     }
     let drain = &pass.drain;

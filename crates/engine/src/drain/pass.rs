@@ -15,6 +15,8 @@ pub struct Pass<'a> {
     pub stored: Stored<Drain>,
     pub drain: Drain,
     pub occasion: Occasion,
+    /// Why the group could not be read. Its settings are then unknown, so nothing is stopped or released.
+    pub unread: Option<String>,
 }
 
 impl<'a> Pass<'a> {
@@ -28,6 +30,7 @@ impl<'a> Pass<'a> {
             stored,
             drain,
             occasion: Occasion::Routine,
+            unread: None,
         }
     }
 
@@ -48,13 +51,16 @@ impl<'a> Pass<'a> {
         if self.drain.is_held_by_hook() {
             return Ok(true);
         }
+        let Some(mut hook) = self.hook_to_answer().await else { return Ok(false) };
         let (Engine { aws, stack, .. }, group, instance) =
             (self.engine, &self.group.name, &self.drain.instance);
-        let hooks = if self.policy.hook.is_some() { aws.termination_hooks(group).await? } else { Vec::new() };
-        let mut hook = HookWait::new(hook::owners(&hooks, &self.policy).unwrap_or(&stack.hook()), aws.now());
-        let mut holds = aws.heartbeat(group, &hook.name, instance).await?;
+        // The tasks can move even if no heartbeat can be sent.
+        let is_held_by = async |name: &str| {
+            aws.heartbeat(group, name, instance).await.inspect_err(|error| tracing::warn!(%error)).ok()
+        };
+        let mut holds = is_held_by(&hook.name).await == Some(true);
         // The owner's hook may be newer than this termination.
-        if !holds && hook.name != HOOK && aws.heartbeat(group, HOOK, instance).await? {
+        if !holds && hook.name != HOOK && is_held_by(HOOK).await == Some(true) {
             (hook, holds) = (HookWait::new(&stack.hook(), aws.now()), true);
         }
         // Auto Scaling can show an instance as waiting before it accepts calls for the hook.
@@ -70,5 +76,41 @@ impl<'a> Pass<'a> {
             self.drain.hook = Some(hook);
         }
         Ok(holds)
+    }
+
+    /// Tries again to read the timeout of the owner's hook.
+    pub async fn read_hook(&mut self) {
+        if let Some(unread) = self.drain.hook.clone().filter(|hook| hook.is_unread)
+            && let Some(read) = self.hook_to_answer().await.filter(|hook| hook.name == unread.name)
+        {
+            self.drain.hook = Some(HookWait { since: unread.since, heartbeat: unread.heartbeat, ..read });
+        }
+    }
+
+    /// In a group without its tag that is changeover's own, and only if it is still there.
+    async fn hook_to_answer(&self) -> Option<HookWait> {
+        let (Engine { aws, stack, .. }, policy) = (self.engine, &self.policy);
+        let ours = || HookWait::new(&stack.hook(), aws.now());
+        let hooks = async || {
+            aws.termination_hooks(&self.group.name).await.inspect_err(|error| tracing::warn!(%error))
+        };
+        match (policy.mode, &policy.hook) {
+            (None, _) => hooks().await.ok().is_none_or(|hooks| hook::ours(&hooks).is_some()).then(ours),
+            (_, Some(name)) if name != HOOK => Some(match hooks().await {
+                Ok(hooks) => {
+                    hook::owners(&hooks, policy).map_or_else(ours, |hook| HookWait::new(hook, aws.now()))
+                }
+                Err(_) => HookWait::unread(name, aws.now()),
+            }),
+            _ => Some(ours()),
+        }
+    }
+}
+
+/// With an error comes a group that has only its name. That is enough to move the tasks and to hold the instance.
+pub async fn group_or_name(engine: &Engine, name: &str) -> Option<(Group, Option<String>)> {
+    match engine.aws.group_without_members(name).await {
+        Ok(group) => Some((group?, None)),
+        Err(error) => Some((Group { name: name.to_owned(), ..Group::default() }, Some(error.to_string()))),
     }
 }

@@ -4,15 +4,15 @@ use changeover_core::drain::{DrainObservation, HostStep, Occasion, Registration}
 
 use super::pass::Pass;
 use super::{listen, read};
-use crate::{Error, Result};
+use crate::{Error, Result, refuse};
 
 pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
     let (aws, began, mut seen) = (&pass.engine.aws, pass.engine.now(), DrainObservation::default());
     if pass.occasion != Occasion::TaskStopped {
         if pass.drain.hook.is_some() {
-            read::machine(aws, &pass.drain, &mut seen).await;
+            read::machine(pass, &mut seen).await;
         }
-        if seen.dead {
+        if seen.dead && pass.unread.is_none() {
             return Ok(seen);
         }
         read::remembered_tasks(aws, &pass.drain).await?.iter().for_each(|it| it.add_to(&mut pass.drain, aws));
@@ -30,6 +30,7 @@ pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
     }
     listen::listen(pass).await;
     read::services(aws, &mut pass.drain, &mut seen).await?;
+    refuse(pass.unread.clone())?;
     seen.nowhere_to_go = Box::pin(read::nowhere_to_go(pass)).await?;
     Ok(seen)
 }

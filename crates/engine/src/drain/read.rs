@@ -6,7 +6,7 @@ use changeover_core::drain::capacity::{self, Coming};
 use changeover_core::drain::{Drain, DrainObservation, Registration};
 use changeover_core::time::{LONGEST_STALE, passed};
 use changeover_core::trigger::LastSeen;
-use changeover_core::{Group, Host, Service, TaskDetails};
+use changeover_core::{Group, Host, Lifecycle, Service, TaskDetails};
 
 use super::pass::Pass;
 use crate::aws::Aws;
@@ -48,10 +48,15 @@ pub async fn remembered_tasks(aws: &Aws, drain: &Drain) -> Result<Vec<Reading>> 
 }
 
 /// A machine that EC2 cannot describe is taken to be running, so its drain goes on.
-pub async fn machine(aws: &Aws, drain: &Drain, seen: &mut DrainObservation) {
-    if let Ok(Some(instance)) =
-        aws.instance(&drain.instance).await.inspect_err(|error| tracing::warn!(%error))
-    {
+pub async fn machine(Pass { engine, group, drain, .. }: &Pass<'_>, seen: &mut DrainObservation) {
+    let aws = &engine.aws;
+    let Ok(Some(instance)) = aws.instance(&drain.instance).await.inspect_err(|error| tracing::warn!(%error))
+    else {
+        return;
+    };
+    let is_in_pool =
+        async || matches!(aws.membership(&drain.instance).await, Ok(Some((_, Lifecycle::WarmedWait))));
+    if !drain.may_have_restarted(&instance, group, aws.now()) || is_in_pool().await {
         (seen.launched, seen.dead) = (instance.launched, instance.is_dead());
     }
 }
@@ -133,7 +138,7 @@ pub async fn nowhere_to_go(pass: &Pass<'_>) -> Result<BTreeSet<String>> {
     };
     let (aws, mut services, mut stranded) = (&pass.engine.aws, BTreeMap::new(), BTreeSet::new());
     aws.add_services(cluster, &mut services, names).await?;
-    let (groups, mut answers) = (aws.groups().await?, BTreeMap::new());
+    let (groups, mut answers) = (aws.auto_scaling_groups().await?, BTreeMap::new());
     for (name, service) in &services {
         let providers = &service.capacity_providers;
         if !answers.contains_key(providers) {

@@ -3,14 +3,14 @@
 use changeover_core::drain::{
     DocumentStep, Hold, Registration, ReturnStep, SendFailure, StopReason, Verdict, verdict,
 };
-use changeover_core::hook::HOOK;
+use changeover_core::hook::{self, HOOK};
 use changeover_core::time::{STALE, passed, seconds};
 use changeover_core::{CommandState, InstanceId, Lifecycle};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::pass::Pass;
-use super::{explain, prepare};
+use super::{explain, heartbeat, prepare};
 use crate::aws::documents::Command;
 use crate::rollout::wake;
 use crate::{Engine, Error, Result, each};
@@ -34,11 +34,13 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<()> {
         // Even in a group that has lost its tag: this only undoes what changeover did.
         return put_back(pass).await;
     }
-    if pass.policy.mode.is_none() || pass.drain.is_released() {
+    let is_untagged = pass.policy.mode.is_none() && pass.unread.is_none();
+    if (is_untagged && pass.drain.hook.is_none()) || pass.drain.is_released() {
         return Ok(());
     }
     let before = pass.stored.value.as_ref().filter(|it| it.decided.is_some()).map(|it| it.hold.clone());
-    let heartbeat = send_heartbeat(pass).await;
+    let heartbeat = heartbeat::send(pass).await;
+    pass.read_hook().await;
     let (hold, again) = match Box::pin(decide(pass)).await {
         Ok(outcome) => outcome,
         Err(conflict @ Error::Conflict(_)) => return Err(conflict),
@@ -55,12 +57,14 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<()> {
     } else if let Some(hold) = drain.hold.as_ref().filter(|_| changed) {
         tracing::info!("{hold}");
     }
-    start_timer(engine, &drain.instance, timer).await?;
+    let timed = start_timer(engine, &drain.instance, timer).await;
     if drain.is_released() || (changed && before.is_some() && drain.hook.is_none()) {
-        wake::wake(engine, &pass.group.name).await?;
+        wake::wake(engine, &pass.group.name).await;
     }
-    explain::alert_if_stuck(pass).await?;
-    heartbeat
+    let is_orphaned =
+        is_untagged && before.is_none() && drain.hook.as_ref().is_some_and(|it| it.name == HOOK);
+    let told = engine.alerts.send(&drain.group, is_orphaned.then(|| hook::orphaned_alert(pass.group))).await;
+    explain::alert_if_stuck(pass).await.and(heartbeat).and(timed).and(told)
 }
 
 /// Returns what holds the instance, and when to make the next pass if no event will prompt one.
@@ -127,15 +131,6 @@ async fn release(Pass { engine, group, drain, .. }: &mut Pass<'_>) -> Result<Opt
         || aws.membership(instance).await?.is_none_or(|(_, it)| it != Lifecycle::TerminatingWait);
     hook.refusals += u32::from(!hook.released);
     Ok((!hook.released && hook.refusals <= 12).then(|| aws.now() + seconds(2)))
-}
-
-async fn send_heartbeat(Pass { engine, group, drain, .. }: &mut Pass<'_>) -> Result<()> {
-    let now = engine.now();
-    if let Some(hook) = drain.hook.as_mut().filter(|hook| hook.needs_heartbeat(now)) {
-        engine.aws.heartbeat(&group.name, &hook.name, &drain.instance).await?;
-        hook.heartbeat = now;
-    }
-    Ok(())
 }
 
 /// Sets back to ACTIVE what we drained. The record stays until a read that cannot be stale shows

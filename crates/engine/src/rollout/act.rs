@@ -1,6 +1,6 @@
 //! Carrying out the step that Plan recorded. No choice is made here.
 
-use changeover_core::drain::Claim;
+use changeover_core::drain::{Claim, Drain};
 use changeover_core::rollout::{ACT_WITHIN, Action, Rollout};
 use changeover_core::{Group, InstanceId, hook};
 use tracing::instrument;
@@ -8,7 +8,7 @@ use tracing::instrument;
 use super::{Execution, ExecutionState};
 use crate::concurrent::all_of;
 use crate::store::until_no_conflict;
-use crate::{Engine, Error, Result, drain, refuse, repoint};
+use crate::{Engine, Error, Result, drain, each, refuse, repoint};
 
 /// The step is claimed first, so it is carried out once at most, however often this is called.
 #[instrument(skip_all, fields(group = state.group, rollout = state.rollout))]
@@ -30,6 +30,7 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
     };
     let result = engine.aws.until(claimed + ACT_WITHIN, work).await;
     step.is_final = matches!(result, Some(Err(Error::CannotRepoint(_))));
+    let are_hooks_unread = matches!(result, Some(Err(Error::HooksUnread(_))));
     step.is_refused = matches!(&result, Some(Err(error)) if error.is_refusal());
     step.error = match result {
         Some(result) => result.err().map(|error| error.to_string()),
@@ -40,6 +41,9 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
     until_no_conflict(async || {
         let mut stored = engine.store.load::<Rollout>(&state.group).await?;
         let Some(mut rollout) = stored.value.take() else { return Ok(()) };
+        if are_hooks_unread {
+            rollout.note_hooks_unread(claimed);
+        }
         if rollout.end_step(claimed, &step) { engine.store.save(&mut stored, &rollout).await } else { Ok(()) }
     })
     .await?;
@@ -51,21 +55,31 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
 /// Reads once more what the plan rests on, just before it is too late.
 async fn check_again(engine: &Engine, rollout: &Rollout, actions: &[Action]) -> Result<()> {
     let resizes = actions.iter().any(|action| matches!(action, Action::Resize { .. }));
-    // An instance may be terminated with tasks on it only because the hook will hold it. The
-    // sweeper installs a missing one within a minute.
-    let needs_hook = rollout.cluster.is_some()
-        && actions.iter().any(|it| matches!(it, Action::Terminate { .. } | Action::AbandonLaunch(_)));
-    if !resizes && !needs_hook {
+    let going = actions.iter().filter(|_| rollout.cluster.is_some()).find_map(|action| match action {
+        Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => Some(instances),
+        _ => None,
+    });
+    if !resizes && going.is_none() {
         return Ok(());
     }
     let group = group_of(engine, rollout).await?;
     refuse(rollout.why_step_is_stale(&group))?;
-    if needs_hook {
-        let hooks = engine.aws.termination_hooks(&group.name).await?;
-        let missing = hook::ours(&hooks).or(hook::owners(&hooks, &group.policy())).is_none();
-        refuse(missing.then_some("the group has no lifecycle hook to hold its instances"))?;
+    // An instance may be terminated with tasks on it only because the hook will hold it. The
+    // sweeper installs a missing one within a minute.
+    let Some(going) = going else { return Ok(()) };
+    let policy = group.policy_with(&rollout.request.overrides);
+    match engine.aws.termination_hooks(&group.name).await {
+        Ok(hooks) => {
+            let missing = hook::ours(&hooks).or(hook::owners(&hooks, &policy)).is_none();
+            refuse(missing.then_some("the group has no lifecycle hook to hold its instances"))
+        }
+        Err(error) => {
+            let drains = each(going.iter().map(|id| engine.store.get::<Drain>(&id.0))).await?;
+            let are_empty =
+                drains.iter().all(|drain| drain.as_ref().is_some_and(|it| it.is_emptied(&policy)));
+            if are_empty { Ok(()) } else { Err(Error::HooksUnread(error.to_string())) }
+        }
     }
-    Ok(())
 }
 
 async fn group_of(engine: &Engine, rollout: &Rollout) -> Result<Group> {
@@ -97,7 +111,7 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
         Action::Drain(ids, claim) => start_drains(engine, rollout, ids, *claim).await,
-        Action::DrainLaunching(ids) => start_drains(engine, rollout, ids, Claim::MoveTasks).await,
+        Action::DrainUntaken(ids) => start_drains(engine, rollout, ids, Claim::MoveTasks).await,
         Action::Undrain(ids) => {
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await

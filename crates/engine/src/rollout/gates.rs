@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::aws::Aws;
 use crate::aws::documents::Command;
 use crate::aws::tasks::TasksOf;
-use crate::{Error, Result, each, tasks};
+use crate::{Result, each, tasks};
 
 /// Gives each member the first of these gates that it does not pass.
 pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Result<()> {
@@ -30,7 +30,11 @@ pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Re
                 tasks::read_balancers(aws, &all, &mut seen.fleet.evidence.balancers).await?
             }
             Some(Read::Instances(ids)) => seen.fleet.evidence.instances = aws.instances(&ids).await?,
-            Some(Read::Ports(instance, addresses)) => probe(aws, &instance, &addresses, seen).await?,
+            Some(Read::Ports(by_vpc)) => {
+                for (vpc, instances) in &by_vpc {
+                    probe(aws, vpc, instances, seen).await?;
+                }
+            }
             Some(Read::Checks(steps)) => {
                 let checks = steps
                     .into_iter()
@@ -43,30 +47,32 @@ pub async fn judge(aws: &Aws, kinds: &[&dyn Gate], seen: &mut Observation) -> Re
     Ok(())
 }
 
-async fn probe(aws: &Aws, instance: &InstanceId, addresses: &[IpAddr], seen: &mut Observation) -> Result<()> {
-    // Addresses repeat between VPCs, so only the probe in this one may be asked.
-    let vpc = aws.instance(instance).await?.and_then(|it| it.vpc);
-    let vpc = vpc.ok_or_else(|| Error::reply("DescribeInstances", format!("no VPC for {instance} yet")))?;
-    let (function, policy, evidence) =
-        (format!("changeover-probe-{vpc}"), &seen.policy, &mut seen.fleet.evidence);
-    let replies = each(addresses.chunks(100).map(|batch| {
+async fn probe(
+    aws: &Aws,
+    vpc: &str,
+    instances: &[(InstanceId, IpAddr)],
+    seen: &mut Observation,
+) -> Result<()> {
+    let (function, policy) = (format!("changeover-probe-{vpc}"), &seen.policy);
+    let replies = each(instances.chunks(100).map(|batch| {
         let http = policy.check_http.as_ref().map(|check| (check.port, check.path.clone()));
-        let request = ProbeRequest {
-            addresses: batch.to_vec(),
-            tcp: policy.check_tcp,
-            http,
-            reply: policy.check_reply.clone(),
-        };
+        let addresses = batch.iter().map(|(_, address)| *address).collect();
+        let request =
+            ProbeRequest { addresses, tcp: policy.check_tcp, http, reply: policy.check_reply.clone() };
         aws.invoke::<ProbeReply>(&function, json!(request))
     }));
-    match replies.await {
-        Ok(replies) => evidence.ports = replies.into_iter().flatten().collect(),
+    let answers: Result<ProbeReply, String> = match replies.await {
+        Ok(replies) => Ok(replies.into_iter().flatten().collect()),
         Err(error) if error.is_transient() => return Err(error),
         Err(error) if error.code() == "ResourceNotFoundException" => {
-            evidence.probe_error = Some(format!("no probe function is deployed in {vpc}"));
+            Err(format!("no probe function is deployed in {vpc}"))
         }
-        Err(error) => evidence.probe_error = Some(error.to_string()),
-    }
+        Err(error) => Err(error.to_string()),
+    };
+    seen.fleet.evidence.ports.extend(instances.iter().filter_map(|(id, address)| {
+        let answer = answers.as_ref().map(|all| all.get(address).cloned()).map_err(String::clone);
+        Some((id.clone(), answer.transpose()?))
+    }));
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 mod act;
 pub(crate) mod aftermath;
 mod announce;
-pub mod control;
+pub(crate) mod control;
+mod end;
 mod gates;
 mod inspect;
 pub(crate) mod lock;
@@ -11,11 +12,12 @@ mod observe;
 pub mod orders;
 mod plan;
 mod preview;
-mod sets;
+pub(crate) mod sets;
 mod state;
 pub mod wake;
 
 pub use self::act::act;
+pub use self::lock::EndedExecution;
 pub use self::plan::plan;
-pub use self::preview::{Preview, past_rollouts};
+pub use self::preview::{Preview, Region, past_rollouts};
 pub use self::state::{Execution, ExecutionState};

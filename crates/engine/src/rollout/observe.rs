@@ -6,10 +6,10 @@ use changeover_core::deaths::FailedImage;
 use changeover_core::drain::Drain;
 use changeover_core::gates::BUILT_IN;
 use changeover_core::planner::Observation;
-use changeover_core::rollout::{Blocker, Change, ConflictingUpdate, Rollout};
-use changeover_core::trigger::LastSeen;
+use changeover_core::rollout::{Change, ConflictingUpdate, Rollout};
+
 use changeover_core::{
-    Cluster, Ec2Instances, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Units,
+    Cluster, Ec2Instances, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Target,
 };
 
 use super::{gates, sets};
@@ -17,19 +17,30 @@ use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
 use crate::records::ClusterTurn;
 use crate::store::{Store, Stored};
-use crate::{Engine, Result, each, members, placement, tasks};
+use crate::{Engine, Result, Unless, each, members, placement, tasks};
 
 /// The group with its target, and what EC2 says of the members that the rollout does not know yet.
-pub async fn read_members(aws: &Aws, group: &Group, rollout: &Rollout) -> Result<(Fleet, Ec2Instances)> {
-    // Restoring must work even when a template or an alarm can no longer be read.
-    let target = match &rollout.targets.current {
-        Some(target) if rollout.ending().is_some() => target.clone(),
-        _ => aws.target(group).await?,
-    };
+pub async fn read_members(
+    aws: &Aws,
+    group: &Group,
+    target: Target,
+    rollout: &Rollout,
+) -> Result<(Fleet, Ec2Instances)> {
     let fleet = Fleet { group: group.clone(), target, ..Fleet::default() };
     let described =
-        aws.instances(&rollout.undescribed(&fleet, &group.policy_with(&rollout.request.overrides))).await?;
-    Ok((fleet, described))
+        aws.instances(&rollout.undescribed(&fleet, &group.policy_with(&rollout.request.overrides))).await;
+    Ok((fleet, described.unless(|_| rollout.skips_failing_reads)?.unwrap_or_default()))
+}
+
+/// Lets a rollout that restores its group go on without the evidence for its gates, which then pass nobody.
+pub fn unless_restoring(seen: &mut Observation, read: Result<()>) -> Result<()> {
+    match read {
+        Err(error) if seen.rollout.skips_failing_reads => {
+            changeover_core::gates::fail_all(seen, &error.to_string());
+            Ok(())
+        }
+        read => read,
+    }
 }
 
 /// The observation holds a copy of `rollout` that knows the group's present members. With it comes
@@ -62,26 +73,40 @@ pub async fn observe(
         let drain = drains.remove(&id.0).transpose()?.and_then(|stored| stored.value);
         seen.fleet.drains.extend(drain.map(|drain| (id.clone(), drain)));
     }
-    if let Some(cluster) = &mut cluster {
-        Box::pin(read_services(aws, &seen, cluster)).await?;
-        Box::pin(placement::read_daemons(aws, cluster)).await?;
-        let awaited = seen.awaited_services();
-        Box::pin(tasks::with_health(aws, cluster, &awaited, &mut seen.fleet.evidence.balancers)).await?;
-        seen.fleet.failed_images = failed_images(&engine.store, &seen.rollout, &cluster.name).await?;
-    }
+    let mut read = match &mut cluster {
+        Some(cluster) => Box::pin(read_workload(engine, &mut seen, cluster)).await,
+        None => Ok(()),
+    };
     seen.fleet.cluster = cluster;
-    Box::pin(gates::judge(aws, BUILT_IN, &mut seen)).await?;
+    if read.is_ok() {
+        read = Box::pin(gates::judge(aws, BUILT_IN, &mut seen)).await;
+    }
+    unless_restoring(&mut seen, read)?;
     Ok((seen, turn))
+}
+
+async fn read_workload(
+    Engine { aws, store, .. }: &Engine,
+    seen: &mut Observation,
+    cluster: &mut Cluster,
+) -> Result<()> {
+    Box::pin(read_services(aws, seen, cluster)).await?;
+    Box::pin(placement::read_daemons(aws, cluster)).await?;
+    let awaited = seen.awaited_services();
+    Box::pin(tasks::with_health(aws, cluster, &awaited, &mut seen.fleet.evidence.balancers)).await?;
+    seen.fleet.failed_images = failed_images(store, &seen.rollout, &cluster.name).await?;
+    Ok(())
 }
 
 /// What else is going on in the group: other updates, alarms, failed launches and the warm pool.
 async fn read_group(engine: &Engine, seen: &mut Observation) -> Result<()> {
     let (aws, group) = (&engine.aws, &seen.fleet.group);
-    let capacity: Units =
-        group.members.iter().filter(|it| it.lifecycle.is_capacity()).map(|it| it.weight).sum();
-    let alarms = aws.alarms_not_ok(if seen.rollout.is_rolling_back() { &[] } else { &seen.policy.alarms });
-    let short = capacity < group.sizes.desired;
-    let failed_launch = async { if short { aws.failed_launch(&group.name).await } else { Ok(None) } };
+
+    let names = if seen.rollout.is_rolling_back() { &[][..] } else { &seen.policy.alarms };
+    let alarms = aws.alarms_not_ok(names, seen.rollout.alarms_count_since());
+
+    let failed_launch =
+        async { if group.is_short() { aws.failed_launch(&group.name).await } else { Ok(None) } };
     let found = futures_util::try_join!(conflicting_update(aws, group), alarms, failed_launch)?;
     (seen.fleet.conflicting_update, seen.fleet.alarms, seen.fleet.failed_launch) = found;
 
@@ -107,20 +132,16 @@ async fn conflicting_update(aws: &Aws, group: &Group) -> Result<Option<Conflicti
     })
 }
 
-pub async fn past_limit(store: &Store, group: &Group) -> Result<Option<Blocker>> {
-    Ok(Blocker::past_limit(group.members.len(), store.load_each::<LastSeen>("").await?.len()))
-}
-
 async fn read_hosts(
     Engine { aws, store, .. }: &Engine,
     rollout: &Rollout,
 ) -> Result<Option<(Cluster, Stored<ClusterTurn>)>> {
     let Some(name) = rollout.cluster.clone() else { return Ok(None) };
-    let (hosts, service_names, turn) = futures_util::try_join!(
-        aws.hosts(&name),
-        aws.service_names(&name),
-        store.load::<ClusterTurn>(&name)
-    )?;
+    let service_names = async {
+        if rollout.ending().is_some() { Ok(BTreeSet::new()) } else { aws.service_names(&name).await }
+    };
+    let (hosts, service_names, turn) =
+        futures_util::try_join!(aws.hosts(&name), service_names, store.load::<ClusterTurn>(&name))?;
     let others = turn.value.as_ref().filter(|turn| turn.group != rollout.group && turn.until > aws.now());
     let turn_of = others.map(|turn| turn.group.clone());
     Ok(Some((Cluster { name, hosts, service_names, turn_of, ..Cluster::default() }, turn)))

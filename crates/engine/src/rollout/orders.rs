@@ -14,19 +14,29 @@ pub(crate) async fn load(store: &Store, rollout: &Rollout) -> Result<(Stored<Ord
 }
 
 /// Returns the rollout as it was before.
-pub async fn give(engine: &Engine, name: &str, verb: Verb, by: &str) -> Result<Rollout> {
+pub(crate) async fn give(
+    engine: &Engine,
+    name: &str,
+    verb: Verb,
+    by: &str,
+    id: Option<u32>,
+) -> Result<Rollout> {
     let Some(rollout) = engine.store.get::<Rollout>(name).await?.filter(Rollout::is_active) else {
-        engine.aws.existing_group(name).await?;
+        engine.existing_group(name).await?;
         return Err(Error::Refused(format!("{name} has no rollout in progress")));
     };
     until_no_conflict(async || {
         let ((mut stored, mut given), at) = (load(&engine.store, &rollout).await?, engine.now());
+        if id.is_some() && given.orders.iter().any(|order| order.id == id) {
+            return Ok(());
+        }
         refuse(rollout.refusal(verb, &given, at).map(|why| format!("{name} {why}: {}", rollout.status)))?;
-        given.orders.push(Order { verb, by: by.to_owned(), at, answers: rollout.progress.asked });
+        given.orders.push(Order { verb, by: by.to_owned(), at, answers: rollout.progress.asked, id });
         engine.store.save(&mut stored, &given).await
     })
     .await?;
-    wake(engine, name).await.map(|()| rollout)
+    wake(engine, name).await;
+    Ok(rollout)
 }
 
 /// CloudTrail reports a call that set the group's sizes. Returns whether a rollout must hear of it.
@@ -42,5 +52,6 @@ pub async fn group_resized(engine: &Engine, name: &str, call: Resize) -> Result<
         engine.store.save(&mut stored, &given).await
     })
     .await?;
-    wake(engine, name).await.map(|()| true)
+    wake(engine, name).await;
+    Ok(true)
 }

@@ -5,21 +5,19 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use changeover_core::deaths::FailedImage;
 use changeover_core::gates::CHECKS;
 use changeover_core::rollout::{
-    Action, Ending, ExecutionStatus, Orders, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
+    Action, Blocker, Ending, ExecutionStatus, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
 use changeover_core::time::{STALE, seconds};
+use changeover_core::trigger::LastSeen;
 use tracing::{Span, field, instrument};
 
 use super::announce::announce;
 use super::inspect::inspect;
-use super::{Execution, ExecutionState, gates, lock, observe, orders, wake};
+use super::{Execution, ExecutionState, end, gates, lock, observe, orders, wake};
 use crate::aws::documents::Command;
-use crate::records::{ClusterTurn, PastRollout, TaskToken};
+use crate::records::ClusterTurn;
 use crate::store::{Stored, until_no_conflict};
 use crate::{Engine, Error, Result, each, refuse};
-
-/// An execution fails at 25,000 history events. A turn makes 14 at most, which leaves room for retries.
-const MOST_TURNS: u32 = 1_200;
 
 #[instrument(skip_all, fields(group = state.group, rollout = field::Empty))]
 pub async fn plan(engine: &Engine, state: ExecutionState, execution: &Execution) -> Result<ExecutionState> {
@@ -36,9 +34,9 @@ pub async fn plan(engine: &Engine, state: ExecutionState, execution: &Execution)
         Span::current().record("rollout", &rollout.id);
         let state = ExecutionState { rollout: Some(rollout.id.clone()), ..state };
         if !rollout.is_active() {
-            return Ok(state.ended(&rollout));
+            return Ok(end::tell(engine, state, &rollout).await);
         }
-        if state.turns > MOST_TURNS {
+        if state.is_past_last_turn() {
             lock::hand_over(engine, stored, ExecutionStatus::Running).await?;
             return Ok(
                 state.to("HandedOver", "a fresh execution carries on, to stay within the history limit")
@@ -57,6 +55,9 @@ async fn take_lock(
     execution: &Execution,
     stored: &mut Stored<Rollout>,
 ) -> Result<ControlFlow<ExecutionState, Rollout>> {
+    if let Some(ended) = end::ended_by(&engine.store, state, execution).await? {
+        return Ok(Break(end::tell(engine, state.clone(), &ended).await));
+    }
     let (name, redriven, last) = (&state.group, execution.redrive_count > 0, stored.value.as_ref());
     let leave = |step: &str, status: String| Ok(Break(state.clone().to(step, status)));
     match last.filter(|rollout| rollout.is_active()) {
@@ -69,7 +70,7 @@ async fn take_lock(
         None => {}
     }
     let allowed = async {
-        refuse(engine.aws.existing_group(name).await?.why_unmanaged())?;
+        refuse(engine.existing_group(name).await?.why_unmanaged())?;
         lock::refuse_during_removal(&engine.store).await
     };
     match allowed.await {
@@ -110,7 +111,9 @@ async fn take_turn(
     if !rollout.is_active() {
         // The lock is kept until the end is reported, so that it is even if this function dies now.
         store.save(&mut stored, &before.ending_as(&rollout)).await?;
-        report_end(engine, &rollout).await?;
+        end::record(store, &rollout).await?;
+        let state = end::tell(engine, state, &rollout).await;
+        return store.save(&mut stored, &rollout).await.map(|()| state);
     }
     store.save(&mut stored, &rollout).await?;
     if let Some(document) = document
@@ -134,7 +137,7 @@ async fn take_turn(
 async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<String>)> {
     let Engine { aws, store, .. } = engine;
     let end = |rollout: &mut Rollout, ending| Ok((rollout.end_at_once(ending, aws.now()), None));
-    let Some(group) = aws.group(&rollout.group).await?.filter(|group| !group.deleting) else {
+    let Some(group) = engine.group(&rollout.group).await?.filter(|group| !group.deleting) else {
         return end(rollout, Ending { outcome: Outcome::Aborted, reason: "the group was deleted".into() });
     };
     // Before observing, so that a rollout whose calls fail can still be stopped.
@@ -142,7 +145,9 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
     if !rollout.has_observed() {
         if let Some(ending) = rollout.ending().cloned() {
             return end(rollout, ending);
-        } else if let Some(blocker) = observe::past_limit(store, &group).await? {
+        } else if let Some(blocker) =
+            Blocker::past_limit(group.members.len(), store.load_each::<LastSeen>("").await?.len())
+        {
             return end(rollout, Ending { outcome: Outcome::Failed, reason: blocker.refusal() });
         } else if rollout.targets.retrying.is_some() {
             let (present, policy) =
@@ -152,7 +157,12 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
             }
         }
     }
-    let (fleet, described) = observe::read_members(aws, &group, rollout).await?;
+    // Restoring must work even when a template can no longer be read.
+    let target = match &rollout.targets.current {
+        Some(target) if rollout.ending().is_some() => target.clone(),
+        _ => aws.target(&group).await?,
+    };
+    let (fleet, described) = observe::read_members(aws, &group, target, rollout).await?;
     if rollout.may_be_stale(&fleet, &described, aws.now()) {
         tracing::debug!("the group may have been read as it was earlier");
         return Ok((Step::poll(Wait::Settling, seconds(4)), None));
@@ -161,7 +171,8 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
         return Ok((Step::poll(Wait::Settling, seconds(1)), None));
     }
     let (mut seen, turn) = observe::observe(engine, (fleet, described), rollout).await?;
-    Box::pin(gates::judge(aws, CHECKS, &mut seen)).await?;
+    let checked = Box::pin(gates::judge(aws, CHECKS, &mut seen)).await;
+    observe::unless_restoring(&mut seen, checked)?;
     seen.now = aws.now();
     let mut step = if seen.track() { seen.decide() } else { seen.wait_for_reads() };
     while let Step::Inspect(what) = &step {
@@ -199,14 +210,4 @@ async fn send_checks(
     let refused: Vec<_> = each(sends).await?.into_iter().flatten().collect();
     refused.iter().for_each(|(id, error)| rollout.note_check_not_sent(id.clone(), error, engine.now()));
     Ok(refused.is_empty())
-}
-
-async fn report_end(engine: &Engine, rollout: &Rollout) -> Result<()> {
-    let (store, group) = (&engine.store, &rollout.group);
-    store
-        .save(&mut store.load(&format!("{group}:{}", rollout.id)).await?, &PastRollout(rollout.clone()))
-        .await?;
-    announce(engine, rollout, alerts::end(rollout)).await?;
-    until_no_conflict(async || store.delete(&mut store.load::<Orders>(group).await?).await).await?;
-    until_no_conflict(async || store.delete(&mut store.load::<TaskToken>(group).await?).await).await
 }

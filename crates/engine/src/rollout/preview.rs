@@ -2,14 +2,15 @@
 
 use changeover_core::findings::{self, Finding};
 use changeover_core::planner::{Observation, ids};
-use changeover_core::rollout::{Inspection, Request, Rollout, Scope};
+use changeover_core::rollout::{Blocker, Inspection, Request, Rollout, Scope};
+use changeover_core::{Group, Target};
 
 use super::inspect::inspect;
-use super::observe::{observe, past_limit, read_members};
+use super::observe::{observe, read_members};
 use crate::records::PastRollout;
 use crate::status::Subject;
 use crate::store::Store;
-use crate::{Engine, Result};
+use crate::{Engine, Result, way_back};
 
 pub struct Preview {
     pub subject: Subject,
@@ -17,53 +18,80 @@ pub struct Preview {
     pub seen: Observation,
 }
 
+/// What a caller has read of all the region's groups.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    /// How many of them changeover looks after.
+    pub managed: usize,
+    pub groups: Option<&'a [Group]>,
+}
+
 impl Preview {
-    /// The first observation that a rollout started by `request` would make.
+    /// The first observation that a rollout started by `request` would make, once any in progress has ended.
     pub async fn of_request(engine: &Engine, subject: Subject, request: Request) -> Result<Preview> {
-        let (from, cluster) = subject.last_seen.clone().map(|seen| (seen.target, seen.cluster)).unzip();
-        let mut rollout =
-            Rollout::new(&subject.group.name, request, subject.latest.as_ref(), from, 0, engine.now());
-        rollout.set_cluster(cluster.flatten());
-        let mut preview = Preview::through(engine, subject, &rollout).await?;
-        preview.seen.track();
-        Ok(preview)
+        let target = engine.aws.target(&subject.group).await?;
+        Preview::towards(engine, subject, target, request).await
     }
 
     /// Through the rollout in progress, if there is one.
     pub async fn as_it_stands(engine: &Engine, name: &str) -> Result<Preview> {
-        let subject = Subject::read(engine, name).await?;
+        let mut subject = Subject::read(engine, name).await?;
+        let ending =
+            subject.active().filter(|it| it.ending().is_some()).and_then(|it| it.targets.current.clone());
+        let target = match ending {
+            Some(target) => target,
+            None => subject.target(engine).await?,
+        };
         match subject.active().cloned() {
             // It is not tracked: this runs no checks, so it must not decide that an instance has booted.
-            Some(active) => Preview::through(engine, subject, &active).await,
-            None => Preview::of_request(engine, subject, Request::default()).await,
+            Some(active) => Preview::through(engine, &subject.group.clone(), subject, target, &active).await,
+            None => Preview::towards(engine, subject, target, Request::default()).await,
         }
     }
 
     /// The next change outdates every instance, and its rollback returns to what the group launches now.
-    pub async fn of_next_change(engine: &Engine, subject: Subject) -> Result<Preview> {
-        let request = Request { scope: Scope::All, ..Request::default() };
-        let Preview { subject, mut seen } = Preview::of_request(engine, subject, request).await?;
-        seen.rollout.assume_next_change();
-        // What a rollout in progress has suspended, it also resumes.
-        let suspended = &mut seen.fleet.group.suspended;
-        suspended.retain(|it| subject.active().is_none_or(|active| !active.restore.suspended.contains(it)));
-        Ok(Preview { subject, seen })
+    pub async fn of_next_change(engine: &Engine, mut subject: Subject) -> Result<Preview> {
+        let (target, request) =
+            (subject.target(engine).await?, Request { scope: Scope::All, ..Request::default() });
+        let mut preview = Preview::towards(engine, subject, target, request).await?;
+        preview.seen.rollout.assume_next_change();
+        Ok(preview)
     }
 
-    async fn through(engine: &Engine, subject: Subject, rollout: &Rollout) -> Result<Preview> {
-        let members = read_members(&engine.aws, &subject.group, rollout).await?;
+    async fn towards(engine: &Engine, subject: Subject, target: Target, request: Request) -> Result<Preview> {
+        let (from, cluster) = subject.last_seen.clone().map(|seen| (seen.target, seen.cluster)).unzip();
+        let mut rollout =
+            Rollout::new(&subject.group.name, request, subject.latest.as_ref(), from, 0, engine.now());
+        rollout.set_cluster(cluster.flatten());
+        let mut group = subject.group.clone();
+        if let Some(active) = subject.active() {
+            group.sizes = active.restore.sizes.as_ref().map_or(group.sizes, |sizes| sizes.baseline);
+            group.suspended.retain(|process| !active.restore.suspended.contains(process));
+        }
+        let mut preview = Preview::through(engine, &group, subject, target, &rollout).await?;
+        preview.seen.track();
+        Ok(preview)
+    }
+
+    async fn through(
+        engine: &Engine,
+        group: &Group,
+        subject: Subject,
+        target: Target,
+        rollout: &Rollout,
+    ) -> Result<Preview> {
+        let members = read_members(&engine.aws, group, target, rollout).await?;
         let (mut seen, _) = Box::pin(observe(engine, members, rollout)).await?;
         seen.now = subject.latest.as_ref().map_or(seen.now, |latest| seen.now.max(latest.observed));
         Ok(Preview { subject, seen })
     }
 
     /// Reads the tasks of the instances that are to be replaced, and says what would stop the rollout.
-    pub async fn obstacles(&mut self, engine: &Engine) -> Result<Vec<Finding>> {
+    pub async fn obstacles(&mut self, engine: &Engine, region: Region<'_>) -> Result<Vec<Finding>> {
         let busy = ids(&self.seen.context().all(|it| it.is_due() && it.tasks() > 0));
-        for what in [Inspection::Hosts(busy), Inspection::WayBack] {
-            Box::pin(inspect(engine, &mut self.seen, &what)).await?;
-        }
-        let past_limit = past_limit(&engine.store, &self.subject.group).await?;
+        Box::pin(inspect(engine, &mut self.seen, &Inspection::Hosts(busy))).await?;
+        self.seen.fleet.way_back = way_back::read_among(engine, &self.seen.rollout, region.groups).await?;
+        let past_limit = Blocker::past_limit(self.subject.group.members.len(), region.managed);
         Ok(findings::rollout::obstacles(&self.seen.context(), past_limit))
     }
 }

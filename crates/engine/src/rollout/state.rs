@@ -4,6 +4,9 @@ use changeover_core::rollout::{Outcome, Rollout, WaitMode};
 use changeover_core::set::is_set;
 use serde::{Deserialize, Serialize};
 
+/// An execution fails at 25,000 history events. A turn makes 14 at most, which leaves room for retries.
+const MOST_TURNS: u32 = 1_200;
+
 /// It goes from state to state, and stays small: everything else is in the table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,6 +39,10 @@ pub struct Execution {
 impl ExecutionState {
     pub fn to(self, step: &str, status: impl Into<String>) -> ExecutionState {
         ExecutionState { step: step.into(), status: status.into(), ..self }
+    }
+
+    pub(super) fn is_past_last_turn(&self) -> bool {
+        self.turns > MOST_TURNS
     }
 
     pub(super) fn waiting(self, mode: WaitMode, status: &str) -> ExecutionState {

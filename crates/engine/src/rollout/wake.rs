@@ -3,7 +3,7 @@
 use super::ExecutionState;
 use crate::records::TaskToken;
 use crate::store::{Store, Stored, until_no_conflict};
-use crate::{Engine, Error, Result, Unless};
+use crate::{Engine, Error, Result};
 
 /// Stores the token, unless a wake-up has come since the plan began. Then the wait is over already.
 pub async fn wait(engine: &Engine, state: &ExecutionState, token: &str) -> Result<()> {
@@ -14,8 +14,8 @@ pub async fn wait(engine: &Engine, state: &ExecutionState, token: &str) -> Resul
     }
 }
 
-/// Has the group's rollout, if it has one, plan again.
-pub(crate) async fn wake(Engine { aws, store, .. }: &Engine, group: &str) -> Result<()> {
+/// Has the group's rollout, if it has one, plan again. Every wait has a timeout, so a failure only delays that.
+pub(crate) async fn wake(Engine { aws, store, .. }: &Engine, group: &str) {
     let woken = until_no_conflict(async || {
         let mut stored = store.load::<TaskToken>(group).await?;
         let Some(TaskToken { token }) = &stored.value else { return Ok(()) };
@@ -24,8 +24,11 @@ pub(crate) async fn wake(Engine { aws, store, .. }: &Engine, group: &str) -> Res
         }
         store.save(&mut stored, &TaskToken::default()).await
     });
-    // If so many others are waking it, it is awake.
-    woken.await.unless(|error| matches!(error, Error::Conflict(_))).map(drop)
+    match woken.await {
+        // If so many others are waking it, it is awake.
+        Ok(()) | Err(Error::Conflict(_)) => {}
+        Err(error) => tracing::warn!(%error, "could not wake the rollout"),
+    }
 }
 
 /// The stamp for a wait that follows an observation made from now on.

@@ -11,6 +11,9 @@ use crate::{Fleet, Group, InstanceId};
 /// Marking an instance unhealthy may have no effect while it is on its way into the warm pool.
 const DISCARD_AGAIN: SignedDuration = seconds(60);
 
+/// How long restoring waits for a read that would only help it to choose which instances go.
+const RESTORE_ANYWAY: SignedDuration = seconds(120);
+
 impl Rollout {
     pub(crate) fn commit(
         &mut self,
@@ -56,7 +59,9 @@ impl Rollout {
         let wait = Wait::CallFailed { error };
         self.0.status = wait.to_string();
         let lasted = now.duration_since(self.note_wait(&wait, now));
-        Step::Wait(wait, WaitMode::UntilWoken((lasted / 4).clamp(seconds(3), seconds(300))))
+        self.0.skips_failing_reads |= self.ending().is_some() && lasted >= RESTORE_ANYWAY;
+        let longest = seconds(if self.ending().is_some() { 60 } else { 300 });
+        Step::Wait(wait, WaitMode::UntilWoken((lasted / 4).clamp(seconds(3), longest)))
     }
 
     /// Returns the step to carry out, unless a function has taken it on before.
@@ -92,6 +97,10 @@ impl Rollout {
             }
         }
         true
+    }
+
+    pub fn note_hooks_unread(&mut self, now: Timestamp) {
+        self.0.hooks_unread = Some(now);
     }
 
     /// Why the pending step no longer fits the group as it has just been read.

@@ -70,6 +70,16 @@ impl Rollout {
         images.map(|images| format!(" of image {}", some_of(images, 3))).unwrap_or_default()
     }
 
+    /// What it took the group from, and to. A rollback goes from the source that failed.
+    pub fn from_and_to(&self) -> (Option<&Target>, Option<&Target>) {
+        let Targets { current, tried, previous, failed, .. } = &self.targets;
+        let is_back = *failed && current.as_ref().is_some_and(|it| !tried.contains(it));
+        match is_back || self.has_turned_back() {
+            true => (tried.last(), current.as_ref().filter(|_| is_back).or(previous.as_ref())),
+            false => (previous.as_ref(), tried.last().or(current.as_ref())),
+        }
+    }
+
     pub fn set_change(&mut self, change: Change) {
         self.0.targets.change = Some(change);
     }
@@ -84,7 +94,10 @@ impl Rollout {
     pub fn undescribed(&self, fleet: &Fleet, policy: &Policy) -> Vec<InstanceId> {
         let (images, addresses) = (self.needs_images(fleet), policy.needs_addresses());
         let complete = |it: &InstanceRecord| {
-            it.launched.is_some() && (!images || it.image.is_some()) && (!addresses || it.address.is_some())
+            it.launched.is_some()
+                && (!images || it.image.is_some())
+                && (!addresses || it.address.is_some())
+                && (!policy.checks_ports() || it.vpc.is_some())
         };
         let staying = fleet.group.members.iter().filter(|member| member.lifecycle.is_staying());
         staying
@@ -111,6 +124,13 @@ impl Rollout {
                 (record.launched, record.order) = (instance.launched, instance.order());
                 record.image = instance.image.clone().filter(|_| images);
                 record.address = instance.address.filter(|_| policy.needs_addresses());
+                let vpcs = &mut self.0.vpcs;
+                record.vpc = instance.vpc.as_ref().filter(|_| policy.checks_ports()).map(|vpc| {
+                    vpcs.iter().position(|known| known == vpc).unwrap_or_else(|| {
+                        vpcs.push(vpc.clone());
+                        vpcs.len() - 1
+                    })
+                });
             }
         }
         self.follow(&fleet.target, now);

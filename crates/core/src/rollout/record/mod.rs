@@ -22,7 +22,7 @@ mod services;
 mod track;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Deref;
+use std::ops::{Deref, Not};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,9 @@ pub struct Fields {
     pub baseline: Option<ServiceBaseline>,
     #[serde(rename = "known")]
     pub instances: BTreeMap<InstanceId, InstanceRecord>,
+    /// Those of its instances, where ports are checked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vpcs: Vec<String>,
     /// Whether the zones were even at the start.
     pub was_even: bool,
     #[serde(rename = "looked")]
@@ -96,6 +99,12 @@ pub struct Fields {
     pub pending: Option<PendingStep>,
     /// Since when AWS has refused our steps, and its latest error.
     pub refused: Option<(Timestamp, String)>,
+    /// Restoring has been held up by a failing call, and now does without what it can.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub skips_failing_reads: bool,
+    /// When a termination was last put off because the group's hooks could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hooks_unread: Option<Timestamp>,
     pub waiting: Option<Waiting>,
     /// The policy's value as last read, for when the group cannot be read.
     pub alert_after: SignedDuration,
@@ -143,8 +152,9 @@ impl Rollout {
     }
 
     /// The rollout that undoes this one, which has ended.
-    pub fn undoing(&self, by: &str, random: u16, now: Timestamp) -> Rollout {
-        let request = Request { by: by.to_owned(), scope: Scope::Outdated, ..self.request.clone() };
+    pub fn undoing(&self, asked: &Request, random: u16, now: Timestamp) -> Rollout {
+        let (by, request) =
+            (&asked.by, Request { overrides: self.request.overrides.clone(), ..asked.clone() });
         let mut rollback =
             Rollout::new(&self.group, request, None, self.targets.previous.clone(), random, now);
         rollback.0.recent = Recent::handed_on(self, now);
@@ -152,6 +162,11 @@ impl Rollout {
         rollback.0.targets.change.clone_from(&self.targets.change);
         rollback.roll_back(format!("{by} asked for a rollback"));
         rollback
+    }
+
+    /// Whether it has carried out the request with this id, as its start or as an order.
+    pub fn has_served(&self, id: Option<u32>) -> bool {
+        id.is_some() && (self.request.id == id || self.orders.iter().any(|order| order.id == id))
     }
 
     pub fn is_active(&self) -> bool {
@@ -190,6 +205,23 @@ impl Rollout {
     pub fn has_failed_with(&self, target: &Target) -> bool {
         let failed = self.targets.failed && self.outcome().is_some_and(|it| it != Outcome::Succeeded);
         failed && self.targets.tried.contains(target)
+    }
+
+    /// When it turned to its present target.
+    pub fn target_since(&self) -> Timestamp {
+        self.progress.target_since.unwrap_or(self.targets.since)
+    }
+
+    /// What went wrong before this is no evidence against the present target.
+    pub fn evidence_since(&self) -> Timestamp {
+        self.progress.resumed.unwrap_or(self.target_since())
+    }
+
+    /// An alarm that has fired since then fails the rollout, even if it has cleared again.
+    pub fn alarms_count_since(&self) -> Option<Timestamp> {
+        self.underway
+            .map(|underway| underway.max(self.evidence_since()))
+            .max(self.progress.alarms_clear.filter(|_| self.underway.is_some()))
     }
 
     pub fn service(&self, name: &str) -> Option<&ServiceRecord> {

@@ -50,6 +50,12 @@ pub struct Progress {
     /// When an operator said to go on after a failure. Earlier deaths no longer count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumed: Option<Timestamp>,
+    /// When the rollout turned to the target, once another's update has moved `Targets::since`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_since: Option<Timestamp>,
+    /// No alarm is known to have fired up to this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alarms_clear: Option<Timestamp>,
     /// The services that have an outage, each with its start where that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outages: BTreeMap<String, Option<Timestamp>>,

@@ -9,7 +9,7 @@ use crate::drain::Drain;
 use crate::gates::daemons;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
-use crate::rollout::{ACT_WITHIN, Action, PendingStep, Role};
+use crate::rollout::{ACT_WITHIN, Action, Check, PendingStep, Role};
 use crate::time::{LONGEST_STALE, STALE, passed, seconds};
 use crate::{Ec2Instances, Fleet, Group, InstanceId};
 
@@ -27,7 +27,9 @@ impl Observation {
         let (rollout, fleet, policy, now) = (&mut self.rollout, &self.fleet, &self.policy, self.now);
         rollout.0.progress.crowded = rollout.0.progress.crowded.take().or(crowded);
         rollout.mark(&unchecked, |record| record.check = None);
-        for (id, check) in &fleet.evidence.checks {
+        // A tag that cannot be read may be that of a further check.
+        let is_kept = |check: &Check| policy.problems.is_empty() || !matches!(check, Check::Passed { .. });
+        for (id, check) in fleet.evidence.checks.iter().filter(|(_, check)| is_kept(check)) {
             rollout.0.instances.entry(id.clone()).and_modify(|record| record.check = Some(check.clone()));
         }
         rollout.0.daemons = fleet.cluster.as_ref().map(|cluster| cluster.daemons.clone());
@@ -38,8 +40,12 @@ impl Observation {
         rollout.track_services(fleet, now);
         rollout.track_proof(fleet, policy, now);
         if fleet.conflicting_update.is_some() {
+            rollout.0.progress.target_since = Some(rollout.target_since());
             // A refresh launches from a source that the group does not show.
             rollout.0.targets.since = now;
+        }
+        if fleet.alarms.is_empty() && policy.problems.is_empty() {
+            rollout.0.progress.alarms_clear = Some(now - LONGEST_STALE);
         }
         rollout.0.observed = now;
         accounted
@@ -205,7 +211,7 @@ impl Rollout {
             let healthy: BTreeSet<&String> = healthy.map(|(_, it)| &it.task.arn).collect();
             let still = earlier.remove(service).filter(|(task, _)| healthy.contains(task));
             match still.or_else(|| healthy.first().map(|task| (task.to_string(), now))) {
-                Some((_, since)) if passed(since, policy.prove_for, now) => {
+                Some((_, since)) if passed(since, policy.prove_for, now) && policy.problems.is_empty() => {
                     _ = progress.proved.insert(service.clone())
                 }
                 Some(task) => drop(progress.healthy_since.insert(service.clone(), task)),
