@@ -49,7 +49,7 @@ impl Account {
     }
 
     async fn suggest_group(&self, typed: &str) -> String {
-        let groups = self.engine.aws.groups().await.unwrap_or_default();
+        let groups = self.engine.groups().await.unwrap_or_default();
         match nearest(typed, groups.iter().map(|group| group.name.as_str())) {
             Some(name) => format!("Did you mean {name}?"),
             None => "To list the groups: changeover status".into(),

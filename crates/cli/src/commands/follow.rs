@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use changeover_core::rollout::{Outcome, Rollout};
 use changeover_core::status::State;
-use changeover_core::text::quoted;
+use changeover_core::text::argument;
 use changeover_engine::records::PastRollout;
 use changeover_engine::status::Subject;
 use changeover_engine::{Engine, Error, Result};
@@ -17,10 +17,10 @@ use crate::screen::{ChangeLog, Live, Page, say};
 
 /// Succeeds if the rollout ends with the outcome `aim`.
 pub async fn follow(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::Result<ExitCode> {
-    let group = quoted(&rollout.group);
+    let group = argument(&rollout.group);
     let farewell = format!(
         "The rollout goes on without you.\n\
-         To follow it: changeover status {group} --watch\n\
+         To follow it: changeover status --watch {group}\n\
          To stop it:   changeover abort {group}"
     );
     let following = async {
@@ -69,7 +69,7 @@ async fn to_pipe(engine: &Engine, rollout: &Rollout, aim: Outcome) -> anyhow::Re
             Ok(record) => {
                 changes.note(record.observed, &record.status)?;
                 if record.waiting.is_some()
-                    && let Ok(subject) = Subject::read(engine, &record.group).await
+                    && let Ok(mut subject) = Subject::read(engine, &record.group).await
                     && let Ok(status) = subject.status(engine).await
                     && status.rollout.as_ref() == Some(&record.id)
                     && status.state != State::UnderWay

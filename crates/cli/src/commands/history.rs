@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use changeover_core::Target;
 use changeover_core::rollout::{Order, Outcome, Reason, Rollout, Verb};
 use changeover_core::status::Phase;
+use changeover_core::steering::{ByHand, HandAction};
 use changeover_core::text::some_of;
 use changeover_core::time::show;
 use changeover_engine::Engine;
+use changeover_engine::drain::by_hand;
+use changeover_engine::rollout::past_rollouts;
 use console::style;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -16,7 +20,6 @@ use serde::Serialize;
 use crate::screen::{Format, Page, Show, badge, brief};
 use crate::simulation::report::write_history;
 use crate::steering::names;
-use changeover_engine::rollout::past_rollouts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +39,8 @@ pub struct Args {
 struct History {
     group: String,
     rollouts: Vec<Entry>,
+    /// Newest first, within the same limit.
+    by_hand: Vec<ByHand>,
     /// How many the limit left out.
     older: usize,
 }
@@ -67,21 +72,26 @@ pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
     if let Some(latest) = latest.filter(|latest| rollouts.iter().all(|past| past.id != latest.id)) {
         rollouts.insert(0, latest);
     }
+    let mut by_hand = by_hand::history(&engine.store, &args.group).await?;
     // A group that has been deleted still has its history.
-    if rollouts.is_empty() {
-        engine.aws.existing_group(&args.group).await?;
+    if rollouts.is_empty() && by_hand.is_empty() {
+        engine.existing_group(&args.group).await?;
     }
-    let older = rollouts.len().saturating_sub(args.limit as usize);
+    let older =
+        [rollouts.len(), by_hand.len()].map(|count| count.saturating_sub(args.limit as usize)).iter().sum();
+    by_hand.truncate(args.limit as usize);
     rollouts.truncate(args.limit as usize);
     if let Some(path) = &args.report {
         write_history(engine, &args.group, &rollouts, path).await?;
     }
     let entries = rollouts.iter().map(|rollout| entry(engine, rollout)).collect();
-    args.format.print(&History { group: args.group, rollouts: entries, older })?;
+    args.format.print(&History { group: args.group, rollouts: entries, by_hand, older })?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn entry(engine: &Engine, rollout: &Rollout) -> Entry {
+    let (from, to) = rollout.from_and_to();
+    let name = |own: Option<&Target>, other: Option<&Target>| own.map(|own| own.beside(other.unwrap_or(own)));
     Entry {
         id: rollout.id.clone(),
         outcome: rollout.outcome(),
@@ -90,8 +100,8 @@ fn entry(engine: &Engine, rollout: &Rollout) -> Entry {
         by: rollout.request.by.clone(),
         started: rollout.started,
         ended: rollout.lock.ended,
-        from: rollout.targets.previous.as_ref().map(ToString::to_string),
-        to: rollout.targets.tried.last().or(rollout.targets.current.as_ref()).map(ToString::to_string),
+        from: name(from, to),
+        to: name(to, from),
         replaced: rollout.replaced,
         reasons: rollout.reasons(),
         settings: rollout.request.overrides.clone(),
@@ -134,6 +144,20 @@ impl Show for History {
                 };
                 page.field(label, &format!("by {by} at {}", show(*at)));
             }
+        }
+        if !self.by_hand.is_empty() {
+            page.gap();
+        }
+        for ByHand { instance, action, by, at, .. } in &self.by_hand {
+            let done = match action {
+                HandAction::Drain => "drained",
+                HandAction::Undrain => "put back",
+                HandAction::Release => "released",
+            };
+            page.hang(
+                format_args!("{}  ", style(show(*at)).bold()),
+                &format!("{instance} was {done} by {by}"),
+            );
         }
         if self.older > 0 {
             page.gap();

@@ -4,12 +4,13 @@ use std::process::ExitCode;
 
 use changeover_core::findings::{self, Finding, Level};
 use changeover_core::planner::{InstanceView, estimate, queue};
-use changeover_core::policy::{Handling, Policy, Strategy, show_duration};
+use changeover_core::policy::{Handling, OnFailure, Policy, Strategy, show_duration};
 use changeover_core::rollout::{Outcome, Reason, Request, Rollout};
 use changeover_core::set::is_set;
-use changeover_core::text::{counted, quoted};
+use changeover_core::text::{argument, counted};
+use changeover_core::trigger::LastSeen;
 use changeover_core::{InstanceId, Member, Sizes, Units, gates, strategy};
-use changeover_engine::rollout::{Preview, past_rollouts};
+use changeover_engine::rollout::{Preview, Region, past_rollouts};
 use changeover_engine::status::Subject;
 use changeover_engine::{Engine, refuse};
 use console::style;
@@ -54,6 +55,9 @@ pub struct Plan {
     lowest_serving: Units,
     gates: Vec<String>,
     stops: Vec<String>,
+    on_failure: OnFailure,
+    /// Why that is not the rollback that it would be by default.
+    no_way_back: Option<String>,
     expected_seconds: i64,
     /// Whether that goes by an earlier rollout.
     timed: bool,
@@ -84,7 +88,8 @@ impl Plan {
             group.policy_with(&request.overrides).problems.into_iter().find(|it| !in_tags.contains(it));
         refuse(bad_flag.map(|flag| flag.to_string()).or(request.unknown_instance(group)))?;
         let mut preview = Preview::of_request(engine, subject, request).await?;
-        let obstacles = preview.obstacles(engine).await?;
+        let managed = engine.store.load_each::<LastSeen>("").await?.len();
+        let obstacles = preview.obstacles(engine, Region { managed, groups: None }).await?;
         let (cx, fleet) = (preview.seen.context(), &preview.seen.fleet);
         let to_replace = cx.all(|it| it.is_due() || it.is_left(Handling::Wait));
         let members: Vec<&Member> = to_replace.iter().map(|it| it.member).collect();
@@ -92,6 +97,7 @@ impl Plan {
         let past = past_rollouts(&engine.store, &fleet.group.name).await?;
         let round = past.iter().find_map(|past| estimate::round_of(&cx, past));
         let outcome = preview.subject.latest.as_ref().and_then(Rollout::outcome);
+        let no_way_back = findings::rollout::why_no_way_back(&cx).map(str::to_owned);
         Ok(Plan {
             group: fleet.group.name.clone(),
             target: fleet.target.to_string(),
@@ -109,6 +115,13 @@ impl Plan {
             lowest_serving: estimate::lowest_serving(&cx),
             gates: gates::names(&preview.seen),
             stops: stops(cx.policy),
+            on_failure: match cx.policy.on_failure.unwrap_or(OnFailure::Rollback) {
+                OnFailure::Rollback if no_way_back.is_some() || !cx.rollout.changes_source() => {
+                    OnFailure::Halt
+                }
+                asked => asked,
+            },
+            no_way_back,
             expected_seconds: if changes { estimate::expected(&cx, round).as_secs() } else { 0 },
             timed: round.is_some(),
             findings: findings(&preview, obstacles, changes),
@@ -174,6 +187,15 @@ impl Plan {
         if !self.stops.is_empty() {
             page.field("Stops", &self.stops.join(", "));
         }
+        let on_failure = match (self.on_failure, &self.no_way_back) {
+            (_, Some(why)) => format!(
+                "halts, and the group goes on launching what failed. It could not be rolled back, because {why}"
+            ),
+            (OnFailure::Rollback, _) => "rolls back".into(),
+            (OnFailure::Halt, _) => "halts".into(),
+            (OnFailure::Pause, _) => "waits for you".into(),
+        };
+        page.field("On failure", &on_failure);
         let basis = match self.timed {
             true => "at the pace of an earlier rollout".to_owned(),
             false => format!("if a batch boots and drains in {}", brief(estimate::ASSUMED_ROUND)),
@@ -233,7 +255,7 @@ fn findings(preview: &Preview, mut found: Vec<Finding>, changes: bool) -> Vec<Fi
     }
     if let Some(active) = preview.subject.active() {
         let what = format!("A rollout is in progress: {}.", active.status);
-        let fix = format!("To follow it: changeover status {} --watch", quoted(&active.group));
+        let fix = format!("To follow it: changeover status --watch {}", argument(&active.group));
         found.insert(0, Finding::problem("rollout", what, fix));
     }
     found.sort_by_key(|finding| finding.level);

@@ -17,8 +17,8 @@ const WOULD_NOT_SUCCEED: u8 = 2;
 
 /// Play a group's rollout in the simulator, on a copy of its real fleet
 ///
-/// It only reads the account. The exit status is 0 if the rollout would succeed, 2 if it would fail
-/// or be left waiting, and 1 for an error.
+/// It only reads the account. The exit status is 0 if the rollout would succeed, 2 if it would fail,
+/// do harm or be left waiting, and 1 for an error.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The Auto Scaling group

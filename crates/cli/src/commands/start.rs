@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use changeover_core::GroupKind;
 use changeover_core::rollout::Outcome;
-use changeover_core::text::{console_link, quoted};
+use changeover_core::text::{argument, console_link};
 use changeover_engine::Engine;
 use changeover_engine::status::Subject;
 
@@ -48,7 +48,7 @@ pub async fn run(start: Start, engine: &Engine) -> anyhow::Result<ExitCode> {
     say(&start.announcement(&rollout))?;
     say(&console_link(&engine.stack.execution_arn(&rollout)))?;
     if detach.detach {
-        say(&format!("To follow it: changeover status {} --watch", quoted(&rollout.group)))?;
+        say(&format!("To follow it: changeover status --watch {}", argument(&rollout.group)))?;
         return Ok(ExitCode::SUCCESS);
     }
     Box::pin(follow(engine, &rollout, aim)).await

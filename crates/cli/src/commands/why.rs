@@ -8,7 +8,7 @@ use changeover_core::planner::{State, queue};
 use changeover_core::rollout::{Role, Wait};
 use changeover_core::set::set_name;
 use changeover_core::status::deadline;
-use changeover_core::text::quoted;
+use changeover_core::text::argument;
 use changeover_core::{Group, InstanceId};
 use changeover_engine::rollout::Preview;
 use changeover_engine::status::Subject;
@@ -61,8 +61,8 @@ pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
 }
 
 async fn about_group(engine: &Engine, name: &str) -> anyhow::Result<Answers> {
-    let subject = Subject::read(engine, name).await?;
-    let mut answers = vec![about_status(engine, &subject).await?];
+    let mut subject = Subject::read(engine, name).await?;
+    let mut answers = vec![about_status(engine, &mut subject).await?];
     let drains = engine.store.load_each::<Drain>("").await?.into_iter();
     let drains =
         drains.filter(|(id, stored)| stored.is_ok() || subject.group.has_member(&id.as_str().into()));
@@ -75,16 +75,16 @@ async fn about_group(engine: &Engine, name: &str) -> anyhow::Result<Answers> {
     }
     if drains.len() > MOST_DRAINS {
         let what = format!("{} more are draining.", drains.len() - MOST_DRAINS);
-        let advice = Some(format!("To list them: changeover status {}", quoted(name)));
+        let advice = Some(format!("To list them: changeover status {}", argument(name)));
         answers.push(Answer { subject: name.to_owned(), what, advice, ..Answer::default() });
     }
     Ok(Answers { now: subject.active().map_or(engine.now(), |it| engine.now().max(it.observed)), answers })
 }
 
-async fn about_status(engine: &Engine, subject: &Subject) -> anyhow::Result<Answer> {
+async fn about_status(engine: &Engine, subject: &mut Subject) -> anyhow::Result<Answer> {
     // A rollout's reason must be shown above all when the group's launch source cannot be read.
     let last_known = subject.active().map(|active| active.targets.current.clone().unwrap_or_default());
-    let target = engine.aws.target(&subject.group).await.or_else(|error| last_known.ok_or(error))?;
+    let target = subject.target(engine).await.or_else(|error| last_known.ok_or(error))?;
     let status = subject.status_for(engine, target).await?;
     let answer =
         Answer { subject: status.group, what: status.summary, advice: status.advice, ..Answer::default() };
@@ -127,7 +127,7 @@ async fn about_instance(engine: &Engine, id: &InstanceId) -> anyhow::Result<Answ
         return Ok(Answers { now, answers: vec![about_drain(engine, &group, &drain).await] });
     }
     let name = group_of(engine, id).await?;
-    let Preview { subject, seen } = Preview::as_it_stands(engine, &name).await?;
+    let Preview { mut subject, seen } = Preview::as_it_stands(engine, &name).await?;
     let (cx, rolling) = (seen.context(), subject.active().is_some());
     let mut answer = Answer { subject: id.to_string(), ..Answer::default() };
     let Some(view) = cx.get(id) else {
@@ -138,7 +138,9 @@ async fn about_instance(engine: &Engine, id: &InstanceId) -> anyhow::Result<Answ
         (Role::Replace(reason), Some(place)) => {
             format!("It is number {} in the rollout's queue ({reason}).", place + 1)
         }
-        (Role::Replace(_) | Role::Keep, _) => format!("It is outdated: it came from {}.", view.member.origin),
+        (Role::Replace(_) | Role::Keep, _) => {
+            format!("It is outdated: it came from {}.", cx.origin_of(view.member))
+        }
         (Role::New, _) => "It is up to date.".into(),
         (Role::Unknown, _) => "EC2 has not reported its image yet.".into(),
     };
@@ -150,7 +152,7 @@ async fn about_instance(engine: &Engine, id: &InstanceId) -> anyhow::Result<Answ
             answer.since.map(|since| (since + cx.policy.ready_timeout, "the instance counts as failed"));
         (answer.until, answer.then) = fails.unzip();
     }
-    let group = if view.is_old() { Some(about_status(engine, &subject).await?) } else { None };
+    let group = if view.is_old() { Some(about_status(engine, &mut subject).await?) } else { None };
     Ok(Answers { now: cx.now, answers: [answer].into_iter().chain(group).collect() })
 }
 

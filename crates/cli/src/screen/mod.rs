@@ -80,7 +80,7 @@ pub fn moment(at: Timestamp, now: Timestamp) -> String {
 pub fn badge(phase: Phase) -> String {
     let (mark, colour) = match phase {
         Phase::UpToDate | Phase::Succeeded => ("✓", Style::new().green()),
-        Phase::Blocked | Phase::Failed => ("✗", Style::new().red()),
+        Phase::Blocked | Phase::Failed | Phase::Degraded => ("✗", Style::new().red()),
         Phase::Unmanaged => ("·", Style::new().dim()),
         _ if phase.is_moving() => ("↻", Style::new().cyan()),
         _ => ("!", Style::new().yellow()),

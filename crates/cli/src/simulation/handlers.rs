@@ -56,30 +56,27 @@ impl Handlers {
     pub fn new(stack: &Stack, connection: &Connection) -> anyhow::Result<Self> {
         let config = sdk_config(connection);
         let answers = Arc::new(Answers { connection: connection.clone(), sent: Mutex::default() });
-        let engine = |functions: &[changeover_sim::stack::Function]| -> anyhow::Result<Engine> {
-            let variable =
-                |name: &str| functions.iter().find_map(|function| function.environment.get(name).cloned());
-            Ok(Engine::new(
-                Arc::new(Aws::new(&config)),
-                changeover_engine::Stack::from_env(variable)?,
-                answers.clone(),
-            ))
-        };
+        let engine = |stack| Engine::new(Arc::new(Aws::new(&config)), stack, answers.clone());
         let deploy = |declared: &changeover_sim::stack::Function| {
             let name = declared.handler.clone();
             let binary = if name == "probe" {
                 Binary::Probe(Ports(connection.clone()))
             } else {
                 let handler = handler(&name).with_context(|| format!("no handler is named {name}"))?;
-                let engine =
-                    engine(std::slice::from_ref(declared)).with_context(|| format!("{name} cannot start"))?;
-                Binary::Handlers(handler, Box::new(engine))
+                let stack =
+                    changeover_engine::Stack::from_env(|name| declared.environment.get(name).cloned());
+                Binary::Handlers(
+                    handler,
+                    Box::new(engine(stack.with_context(|| format!("{name} cannot start"))?)),
+                )
             };
             anyhow::Ok(Rc::new(Deployed { name, binary }))
         };
         Ok(Self {
             functions: stack.functions.iter().map(deploy).collect::<Result<_, _>>()?,
-            operator: Rc::new(engine(&stack.functions)?),
+            operator: Rc::new(engine(changeover_engine::Stack::from_outputs(|name| {
+                stack.outputs.get(name).cloned()
+            })?)),
             answers,
         })
     }

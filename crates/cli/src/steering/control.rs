@@ -1,11 +1,10 @@
 //! The commands that steer a rollout or a drain.
 
 use changeover_core::InstanceId;
-use changeover_core::drain::Drain;
-use changeover_core::rollout::Verb;
+use changeover_core::rollout::{Request, Verb};
+use changeover_core::steering::{Command, HandAction};
 use changeover_engine::Engine;
-use changeover_engine::drain::by_hand;
-use changeover_engine::rollout::orders;
+use changeover_engine::requests::{self, Answer};
 
 use super::names;
 
@@ -64,10 +63,15 @@ pub enum Control {
 impl Control {
     /// Returns what to tell the operator.
     pub async fn run(self, engine: &Engine) -> anyhow::Result<String> {
-        let order = async |group: &str, verb: Verb, effect: &str| {
-            orders::give(engine, group, verb, &engine.aws.caller().await?).await?;
-            anyhow::Ok(format!("{group}: {effect}."))
+        let ask = async |command: Command| {
+            let request = Request { by: engine.aws.caller().await?, ..Request::default() };
+            requests::send(engine, command, request).await
         };
+        let order = async |group: &str, verb: Verb, effect: &str| {
+            ask(Command::Order(group.to_owned(), verb)).await.map(|_| format!("{group}: {effect}."))
+        };
+        let by_hand =
+            async |instance: &InstanceId, action| ask(Command::ByHand(instance.clone(), action)).await;
         Ok(match self {
             Control::Pause { group } => {
                 order(&group, Verb::Pause, "pausing; drains that have begun go on").await?
@@ -77,13 +81,13 @@ impl Control {
             Control::Abort { group } => {
                 order(&group, Verb::Abort, "aborting, and restoring the group's sizes and processes").await?
             }
-            Control::Drain { instance } => progress(&instance, by_hand::drain(engine, &instance).await?),
+            Control::Drain { instance } => progress(&instance, by_hand(&instance, HandAction::Drain).await?),
             Control::Undrain { instance } => {
-                by_hand::undrain(engine, &instance).await?;
+                by_hand(&instance, HandAction::Undrain).await?;
                 format!("{instance} takes tasks again.")
             }
             Control::Release { instance, .. } => {
-                progress(&instance, by_hand::release(engine, &instance).await?)
+                progress(&instance, by_hand(&instance, HandAction::Release).await?)
             }
             Control::Signal { instance, failed } => {
                 let signal = if failed { "failed" } else { "ready" };
@@ -94,9 +98,9 @@ impl Control {
     }
 }
 
-fn progress(instance: &InstanceId, drain: Option<Drain>) -> String {
-    match drain.and_then(|drain| drain.hold) {
-        Some(hold) => format!("{instance} is draining, {hold}."),
-        None => format!("{instance} has nothing left to wait for."),
+fn progress(instance: &InstanceId, answer: Answer) -> String {
+    match answer {
+        Answer::Hold(Some(hold)) => format!("{instance} is draining, {hold}."),
+        _ => format!("{instance} has nothing left to wait for."),
     }
 }

@@ -9,11 +9,8 @@ use clap::{Arg, ArgMatches, Command};
 #[derive(Clone, Debug, Default)]
 pub struct Overrides(pub BTreeMap<String, String>);
 
-/// These two say whether and how a group is managed at all, which is not for one rollout to decide.
-const TAGS_ONLY: [&str; 2] = ["mode", "hook"];
-
 fn flags() -> impl Iterator<Item = &'static changeover_core::policy::Setting> {
-    SETTINGS.iter().filter(|setting| !TAGS_ONLY.contains(&setting.name))
+    SETTINGS.iter().filter(|setting| setting.is_flag())
 }
 
 impl Overrides {

@@ -1,8 +1,9 @@
 //! The commands that start a rollout.
 
 use changeover_core::rollout::{Request, Rollout, Scope};
+use changeover_core::steering::Command;
 use changeover_engine::Engine;
-use changeover_engine::rollout::control;
+use changeover_engine::requests::{self, Answer};
 
 use super::{Overrides, names};
 
@@ -98,14 +99,23 @@ impl RollArgs {
 impl Start {
     pub async fn begin(&self, engine: &Engine) -> anyhow::Result<Rollout> {
         let by = engine.aws.caller().await?;
-        Ok(match self {
-            Start::Roll { args, .. } => control::roll(engine, &args.group, args.request(by)?).await?,
-            Start::Retype { set, to, overrides, .. } => {
-                control::retype(engine, set, to, overrides.request(by)).await?
+        let plain = Request { by: by.clone(), ..Request::default() };
+        let answer = match self {
+            Start::Roll { args, .. } => {
+                requests::send(engine, Command::Roll(args.group.clone()), args.request(by)?).await
             }
-            Start::Rollback { group, .. } => control::rollback(engine, group, &by).await?,
-            Start::Retry { group, .. } => control::retry(engine, group, &by).await?,
-        })
+            Start::Retype { set, to, overrides, .. } => {
+                requests::retype(engine, set, to, overrides.request(by)).await
+            }
+            Start::Rollback { group, .. } => {
+                requests::send(engine, Command::Rollback(group.clone()), plain).await
+            }
+            Start::Retry { group, .. } => requests::send(engine, Command::Retry(group.clone()), plain).await,
+        };
+        let Answer::Rollout(rollout) = answer? else {
+            anyhow::bail!("changeover's function did not name a rollout")
+        };
+        Ok(*rollout)
     }
 
     pub fn announcement(&self, rollout: &Rollout) -> String {

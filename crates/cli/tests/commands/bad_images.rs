@@ -46,6 +46,7 @@ fn release_shows_what_it_stops_and_needs_no_terminal() {
         .run(&format!("release {id}"))
         .gives(0, &["of service api", "api would be left with 0 of 2 healthy tasks"]);
     assert_eq!(cloud.result()["tasks"]["stopped"], 2);
+    cloud.run("history web").gives(0, &[&format!("{id} was released by operator")]);
 }
 
 /// util-linux's `script` supplies the terminal.

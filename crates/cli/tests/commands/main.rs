@@ -5,4 +5,5 @@ mod cloud;
 mod habits;
 mod reading;
 mod steering;
+mod troubles;
 mod waiting;

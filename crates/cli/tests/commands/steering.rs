@@ -63,14 +63,21 @@ fn orders_steer_a_rollout_and_history_says_who_gave_them() {
 #[test]
 fn an_approved_rollout_goes_on_and_can_be_rolled_back() {
     let cloud = Cloud::serve(WEB, 60);
-    cloud.run("roll web -y --detach --checkpoints 1 --approval yes").gives(0, &["status web --watch"]);
+    cloud.run("roll web -y --detach --checkpoints 1 --approval yes").gives(0, &["status --watch web"]);
     cloud.until_phase("web", "awaiting-approval");
+    let plan = cloud.json("plan web");
+    assert_eq!([&plan["desired"], &plan["peak"]["desired"]], [2, 3], "the surge that is held counts once");
     cloud.run("approve web").gives(0, &["approved"]);
     cloud.until_phase("web", "up-to-date");
     cloud.run("rollback web").gives(0, &["rolled back"]);
     let result = cloud.result();
     assert_eq!(each(&result["rollouts"], "outcome"), ["succeeded", "rolled-back"]);
     assert_eq!(result["groups"]["web"]["terminated"], 4);
+    assert!(result["outside_writes"].as_array().unwrap().iter().all(|it| it == "lambda:InvokeFunction"));
+    let history = cloud.json("history web");
+    let versions =
+        |key| each(&history["rollouts"], key).iter().map(|it| it.chars().last().unwrap()).collect::<String>();
+    assert_eq!([versions("from"), versions("to")], ["21", "12"]);
 }
 
 #[test]
@@ -94,6 +101,7 @@ fn an_instance_is_drained_by_hand_and_put_back() {
     cloud.run(&format!("why {id}")).gives(0, &[&format!("changeover undrain {id}")]);
     cloud.run(&format!("undrain {id}")).gives(0, &["takes tasks again"]);
     assert_eq!(cloud.result()["groups"]["web"]["draining"], 0);
+    assert_eq!(each(&cloud.json("history web")["by_hand"], "action"), ["undrain", "drain"]);
 }
 
 #[test]

@@ -121,3 +121,31 @@ fn a_cluster_that_cannot_be_read_is_an_error_and_not_an_empty_cluster() {
     served.wait_until(|result| result["seconds"].as_f64() > Some(1.0));
     assert!(complaint(&served.rehearse(&[])).contains("DescribeTasks"));
 }
+
+#[test]
+fn a_rollout_that_does_harm_is_no_success() {
+    let served = Served::new("group = [{ name = 'web', desired = 1, port = 80 }]");
+    for (flags, status, outcome, words) in [
+        (&["--warmup", "10s"][..], 2, "harmful", "would fall to 0, below the floor of 1"),
+        (&["--warmup", "3m", "--flaw", "unhealthy"], 2, "harmful", "left on the flawed image"),
+        (&["--warmup", "3m"], 0, "succeeded", "replaced 1"),
+    ] {
+        let output = served.rehearse(&[&["--json"], flags].concat());
+        let verdict = json(&output);
+        assert_eq!((output.status.code(), verdict["outcome"].as_str()), (Some(status), Some(outcome)));
+        assert!(verdict["reason"].as_str().unwrap().contains(words), "{verdict:#}");
+    }
+}
+
+#[test]
+fn a_group_that_is_scaling_in_is_said_to_be() {
+    // The real one cannot scale in, so that it is still found in this state.
+    let group = "[[group]]\nname = 'web'\ndesired = 0\nmax = 1\nbalancer = 'classic'\ninstance = [{ protected = true }]";
+    let verdict = Served::new(group).verdict(&[]);
+    assert!(assumes(&verdict, "scaling in from 1 to 0") && verdict["outcome"] != "failed", "{verdict:#}");
+
+    let output =
+        Served::new(&format!("{}\nsuspended = ['Terminate']", group.replace("protected = true", "")))
+            .rehearse(&["--json"]);
+    assert!(json(&output)["reason"].as_str().unwrap().contains("Terminate"), "{output:?}");
+}

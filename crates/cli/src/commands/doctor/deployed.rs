@@ -1,19 +1,14 @@
 //! The functions and documents that a group's settings rely on. None of them is run.
 
-use std::collections::BTreeSet;
-
 use changeover_core::findings::Finding;
 use changeover_core::planner::Observation;
 use changeover_engine::Result;
 use changeover_engine::aws::Aws;
 
-pub async fn missing(aws: &Aws, Observation { fleet, policy, .. }: &Observation) -> Result<Vec<Finding>> {
+pub async fn missing(aws: &Aws, Observation { rollout, policy, .. }: &Observation) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
     if policy.checks_ports() {
-        let sample = Vec::from_iter(fleet.group.member_ids().into_iter().take(20));
-        let vpcs: BTreeSet<String> =
-            aws.instances(&sample).await?.into_values().filter_map(|it| it.vpc).collect();
-        for vpc in vpcs {
+        for vpc in &rollout.vpcs {
             if !aws.has_function(&format!("changeover-probe-{vpc}")).await? {
                 let what = format!("No probe function is deployed in {vpc}, so no port can be checked.");
                 let fix =

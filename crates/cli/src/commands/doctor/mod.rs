@@ -11,8 +11,8 @@ use changeover_core::status::{Phase, State};
 use changeover_core::text::{counted, sentence};
 use changeover_core::{Group, gates};
 use changeover_engine::aws::Aws;
-use changeover_engine::rollout::Preview;
-use changeover_engine::status::Subject;
+use changeover_engine::rollout::{Preview, Region};
+use changeover_engine::status::{Records, Subject};
 use changeover_engine::{Engine, Result};
 use console::style;
 use serde::Serialize;
@@ -57,10 +57,15 @@ pub async fn run(args: Args, account: &mut Account) -> anyhow::Result<ExitCode> 
     findings.extend(or_unchecked("cloudtrail", "CloudTrail", trail(&engine.aws).await.map(|it| vec![it])));
     let mut groups = Vec::new();
     if status.is_some() {
-        let chosen = match &args.group {
-            Some(name) => vec![engine.aws.existing_group(name).await?],
-            None => engine.aws.groups().await?.into_iter().filter(wants_changeover).collect(),
+        let mut records = Records::read(engine).await?;
+        let (chosen, all) = match &args.group {
+            Some(name) => (vec![engine.existing_group(name).await?], None),
+            None => {
+                let all = engine.groups().await?;
+                (all.iter().filter(|it| wants_changeover(it)).cloned().collect(), Some(all))
+            }
         };
+        let region = Region { managed: records.managed, groups: all.as_deref() };
         if chosen.is_empty() {
             findings.push(Finding::warning(
                 "mode",
@@ -69,7 +74,8 @@ pub async fn run(args: Args, account: &mut Account) -> anyhow::Result<ExitCode> 
             ));
         }
         for group in chosen {
-            groups.push(Box::pin(examine(engine, group)).await);
+            let subject = records.subject(group.clone(), true);
+            groups.push(Box::pin(examine(engine, group, subject, region)).await);
         }
     }
     let all = || findings.iter().chain(groups.iter().flat_map(|group| &group.findings));
@@ -125,10 +131,13 @@ fn stack(name: &str, status: Option<&str>) -> Finding {
 
 async fn trail(aws: &Aws) -> Result<Finding> {
     let mut unread = None;
-    for (name, arn) in aws.trails().await? {
-        match aws.is_logging(&arn).await {
+    for trail in aws.trails().await? {
+        match aws.logs_writes(&trail).await {
             Ok(true) => {
-                return Ok(Finding::fine("cloudtrail", format!("CloudTrail trail {name} is logging.")));
+                return Ok(Finding::fine(
+                    "cloudtrail",
+                    format!("CloudTrail trail {} is logging.", trail.name),
+                ));
             }
             Ok(false) => {}
             Err(error) => unread = Some(error),
@@ -136,13 +145,18 @@ async fn trail(aws: &Aws) -> Result<Finding> {
     }
     let what = match unread {
         // A member of an organisation may see its trail, and not be allowed to read the status.
-        Some(error) => format!("No CloudTrail trail is known to be logging. {error}"),
-        None => "No CloudTrail trail is logging, so a change is noticed up to a minute late.".to_owned(),
+        Some(error) => format!("No CloudTrail trail is known to be logging write events. {error}"),
+        None => "No CloudTrail trail is logging write events, so a change is noticed up to a minute late."
+            .to_owned(),
     };
-    Ok(Finding::warning("cloudtrail", what, "Have a trail log management events in this region."))
+    Ok(Finding::warning(
+        "cloudtrail",
+        what,
+        "Have a trail log management events, writes included, in this region.",
+    ))
 }
 
-async fn examine(engine: &Engine, group: Group) -> Examined {
+async fn examine(engine: &Engine, group: Group, subject: Result<Subject>, region: Region<'_>) -> Examined {
     let (Engine { aws, stack, .. }, policy, mut found) = (engine, group.policy(), Vec::new());
     if policy.is_managed() && !group.is_set() {
         let hooks = aws.termination_hooks(&group.name).await;
@@ -154,34 +168,48 @@ async fn examine(engine: &Engine, group: Group) -> Examined {
             "the group's stack",
             update_policy::check(aws, &group).await,
         ));
+    } else if policy.mode.is_none() && !group.is_set() {
+        let hooks = aws.termination_hooks(&group.name).await;
+        let left = hooks.map(|hooks| Vec::from_iter(findings::hooks::left_behind(&group, &hooks)));
+        found.extend(or_unchecked("hook", "the lifecycle hooks", left));
     }
-    let (name, mut phase) = (group.name.clone(), None);
-    found.extend(or_unchecked("fleet", "the instances", think_through(engine, group, &mut phase).await));
+    let mut phase = None;
+    let thought = async { think_through(engine, subject?, region, &mut phase).await };
+    found.extend(or_unchecked("fleet", "the instances", thought.await));
     // A group that is only ever drained needs no gate.
     let optional = |it: &&mut Finding| {
         policy.mode == Some(Mode::Drain) && it.check == "gates" && it.level == Level::Problem
     };
     found.iter_mut().filter(optional).for_each(|finding| finding.level = Level::Warning);
     found.sort_by_key(|finding| finding.level);
-    Examined { group: name, phase, findings: found }
+    Examined { group: group.name, phase, findings: found }
 }
 
 /// Where the group stands, and how its next rollout would go.
-async fn think_through(engine: &Engine, group: Group, phase: &mut Option<Phase>) -> Result<Vec<Finding>> {
-    let (last_seen, latest) = (engine.store.get(&group.name).await?, engine.store.get(&group.name).await?);
-    let mut preview = Preview::of_next_change(engine, Subject { group, last_seen, latest }).await?;
-    let mut found = preview.obstacles(engine).await?;
+async fn think_through(
+    engine: &Engine,
+    subject: Subject,
+    region: Region<'_>,
+    phase: &mut Option<Phase>,
+) -> Result<Vec<Finding>> {
+    let mut preview = Preview::of_next_change(engine, subject).await?;
+    let mut found = preview.obstacles(engine, region).await?;
     let (cx, status) = (
         preview.seen.context(),
         preview.subject.status_for(engine, preview.seen.fleet.target.clone()).await?,
     );
     *phase = Some(status.phase);
+    let impassable = findings::rollout::impassable_gates(&cx);
+    found.extend(
+        status.troubles.into_iter().filter(|trouble| impassable.iter().all(|it| it.check != trouble.check)),
+    );
+    found.extend(findings::rollout::no_way_back(&cx));
     if status.state == State::Failed || (status.rollout.is_some() && !status.phase.is_moving()) {
         let fix = status.advice.unwrap_or_else(|| "See changeover history.".into());
         let level = if status.launches_failed_source { Level::Problem } else { Level::Warning };
         found.push(Finding { level, ..Finding::warning("rollout", sentence(status.summary), fix) });
     }
-    found.extend(findings::rollout::impassable_gates(&cx));
+    found.extend(impassable);
     found.extend(or_unchecked("gates", "the checks", deployed::missing(&engine.aws, &preview.seen).await));
     let passes = [
         (&["mode", "tags", "settings"][..], Some("Its settings are valid.".to_owned())),

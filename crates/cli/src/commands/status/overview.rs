@@ -1,8 +1,8 @@
 //! Every group of the region, a line each.
 
-use changeover_core::Lifecycle;
 use changeover_core::status::Phase;
-use changeover_engine::status::Subject;
+use changeover_core::{Group, Lifecycle};
+use changeover_engine::status::{Records, Subject};
 use changeover_engine::{Engine, Error, Result, members};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -21,16 +21,16 @@ struct Line {
     instances: usize,
     /// None where it was not looked up, or could not be.
     outdated: Option<usize>,
-    /// What a rollout in progress is doing, or why the group could not be judged.
+    /// What a rollout in progress is doing, what ails the group, or why it could not be judged.
     sentence: Option<String>,
 }
 
 impl Overview {
     pub async fn read(engine: &Engine) -> Result<Overview> {
-        let (mut seen, mut latest) = (engine.store.get_all("").await?, engine.store.get_all("").await?);
-        let lines = engine.aws.groups().await?.into_iter().map(|group| {
-            let (last_seen, latest) = (seen.remove(&group.name), latest.remove(&group.name));
-            Box::pin(line(engine, Subject { group, last_seen, latest }))
+        let mut records = Records::read(engine).await?;
+        let lines = engine.groups().await?.into_iter().map(|group| {
+            let subject = records.subject(group.clone(), false);
+            Box::pin(line(engine, group, subject))
         });
         let mut groups: Vec<Line> = stream::iter(lines).buffered(4).collect().await;
         groups.sort_by_key(|line| (line.phase == Phase::Unmanaged, line.group.clone()));
@@ -38,8 +38,8 @@ impl Overview {
     }
 }
 
-async fn line(engine: &Engine, subject: Subject) -> Line {
-    let (group, active) = (&subject.group, subject.active());
+async fn line(engine: &Engine, group: Group, subject: Result<Subject>) -> Line {
+    let active = subject.as_ref().ok().and_then(Subject::active);
     let line = Line {
         group: group.name.clone(),
         phase: Phase::Unmanaged,
@@ -51,11 +51,14 @@ async fn line(engine: &Engine, subject: Subject) -> Line {
         return line;
     }
     let read = async {
-        let status = subject.status(engine).await?;
-        Result::Ok((status.phase, members::count_outdated(&engine.aws, group, &status.target).await?))
+        let status = subject?.status(engine).await?;
+        Result::Ok((members::count_outdated(&engine.aws, &group, &status.target).await?, status))
     };
     match read.await {
-        Ok((phase, outdated)) => Line { phase, outdated: Some(outdated), ..line },
+        Ok((outdated, status)) => {
+            let sentence = line.sentence.or(status.troubles.into_iter().next().map(|it| it.what));
+            Line { phase: status.phase, outdated: Some(outdated), sentence, ..line }
+        }
         Err(error) => Line { phase: Phase::Blocked, sentence: Some(Error::to_string(&error)), ..line },
     }
 }

@@ -102,7 +102,7 @@ impl Snapshot {
             serving: views.iter().filter(|it| it.state == State::Serving).map(|it| it.member.weight).sum(),
             floor: cx.budgets.floor,
             rollout: subject.latest.as_ref().map(|latest| run(engine, latest, &cx)),
-            instances: views.iter().map(|view| instance(view, tasks)).collect(),
+            instances: views.iter().map(|view| instance(&cx, view, tasks)).collect(),
         })
     }
 }
@@ -130,7 +130,7 @@ fn run(engine: &Engine, rollout: &Rollout, cx: &PlanContext) -> Run {
     }
 }
 
-fn instance(view: &InstanceView, cache: &TaskCache) -> Instance {
+fn instance(cx: &PlanContext, view: &InstanceView, cache: &TaskCache) -> Instance {
     // A drain's record also has the tasks that are stopping, which ECS no longer lists as running.
     let tasks: Option<Vec<Task>> = match view.drain {
         Some(drain) => Some(drain.tasks.values().map(|record| record.task.clone()).collect()),
@@ -141,7 +141,7 @@ fn instance(view: &InstanceView, cache: &TaskCache) -> Instance {
         zone: view.member.zone.clone(),
         current: matches!(view.role, Role::New | Role::Unknown),
         reason: view.role.reason(),
-        launched_from: view.member.origin.to_string(),
+        launched_from: cx.origin_of(view.member),
         launched: view.record.launched,
         state: view.activity(),
         gate: view.failing_gate().map(|gate| gate.to_string()),

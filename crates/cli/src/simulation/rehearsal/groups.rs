@@ -156,6 +156,16 @@ impl Script {
         self.assume_of(&unready, |ids| {
             format!("Instances that are not serving now ({ids}) start out healthy.")
         });
+        let (capacity, desired) = (real.group.capacity(), real.group.sizes.desired);
+        if capacity < desired {
+            self.assume(format!(
+                "The group has {capacity} of the {desired} that it wants, and the rest start out healthy."
+            ));
+        } else if capacity > desired && group.weights.is_empty() {
+            self.assume(format!(
+                "The group is scaling in from {capacity} to {desired}, and Auto Scaling chooses which go."
+            ));
+        }
         if real.last.as_ref().is_ok_and(|last| last.as_ref().is_some_and(|last| last.is_active())) {
             self.assume("The rollout that is in progress stops here, and the group keeps its present sizes.");
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{Alarm, Rollout};
-use changeover_core::text::quoted;
+use changeover_core::text::argument;
 use changeover_core::{AutoScaling, Group, Lifecycle, Match, Member, Resources, Target};
 use changeover_engine::aws::Aws;
 use changeover_engine::aws::launch_settings::TYPE;
@@ -45,10 +45,10 @@ pub(super) struct Instance {
 impl RealGroup {
     /// Refuses settings that a rollout would refuse. The group need not be tagged for changeover.
     pub async fn read(engine: &Engine, name: &str, overrides: BTreeMap<String, String>) -> Result<RealGroup> {
-        let (aws, group) = (&engine.aws, engine.aws.existing_group(name).await?);
+        let (aws, group) = (&engine.aws, engine.existing_group(name).await?);
         let Some(details) = group.auto_scaling().cloned() else {
             let why = "only an Auto Scaling group can be rehearsed. For plain instances: changeover plan";
-            return Err(Error::Refused(format!("{why} {}", quoted(name))));
+            return Err(Error::Refused(format!("{why} {}", argument(name))));
         };
         let policy = group.policy_with(&overrides);
         refuse(policy.problems_text("\n"))?;
@@ -68,7 +68,7 @@ impl RealGroup {
             now: engine.now(),
             instances: instances(aws, &group, &target).await?,
             hooks: aws.termination_hooks(name).await?.into_iter().map(|hook| hook.name).collect(),
-            alarms_not_ok: aws.alarms_not_ok(&policy.alarms).await?,
+            alarms_not_ok: aws.alarms_not_ok(&policy.alarms, None).await?,
             deregistration: aws.deregistration_delay(&group.balancers).await,
             last: if engine.stack.table.is_empty() { Ok(None) } else { engine.store.get(name).await },
             template_rollback: engine.stack.template_rollback || engine.stack.table.is_empty(),

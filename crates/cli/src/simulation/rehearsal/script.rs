@@ -29,6 +29,7 @@ pub struct Script {
     /// What is rehearsed, as a sentence.
     pub subject: String,
     pub assumptions: Vec<String>,
+    pub is_scaling_in: bool,
     /// Each starting instance's real id, by its name in the scenario.
     pub real_ids: BTreeMap<String, InstanceId>,
 }
@@ -60,6 +61,7 @@ impl Script {
             scenario: Scenario::default(),
             subject,
             assumptions: Vec::new(),
+            is_scaling_in: real.group.capacity() > real.group.sizes.desired,
             real_ids: BTreeMap::new(),
         };
         script.scenario.seed = variation.seed.unwrap_or(script.scenario.seed);

@@ -44,6 +44,10 @@ pub struct Verdict<'a> {
 #[serde(rename_all = "kebab-case")]
 enum Ending {
     Succeeded,
+    /// It would report success, with the harm that `reason` gives.
+    Harmful,
+    /// The outdated instances would be gone before it began.
+    NothingToReplace,
     Failed,
     RolledBack,
     /// It would go on only when a person acts, or a task ends.
@@ -84,23 +88,38 @@ impl Rehearsal {
             *stops.entry(format!("{family}, because {reason}")).or_default() += 1;
         }
         let tags = group.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        // A capacity provider may have scaled the group in.
+        let floor =
+            Policy::read(tags).budgets(Units(group.desired.min(number(&figures["desired"]) as u32))).floor.0;
+        let harms = self.harms(floor);
+        let reason = reason.or(alerts.last().cloned()).unwrap_or_else(|| "no rollout started".to_owned());
+        let (outcome, reason) = match rollout["outcome"].as_str() {
+            None | Some("succeeded")
+                if self.script.is_scaling_in && figures["outdated"] == 0 && figures["launched"] == 0 =>
+            {
+                (
+                    Ending::NothingToReplace,
+                    "Auto Scaling is scaling the group in, which leaves no outdated instance.".into(),
+                )
+            }
+            Some("succeeded") if harms.is_empty() => (Ending::Succeeded, reason),
+            Some("succeeded") => (Ending::Harmful, harms.join(" ")),
+            Some("rolled-back") => (Ending::RolledBack, reason),
+            Some("running") => (Ending::Waiting, reason),
+            _ => (Ending::Failed, reason),
+        };
         Verdict {
             group: &group.name,
             subject: &self.script.subject,
-            outcome: match rollout["outcome"].as_str() {
-                Some("succeeded") => Ending::Succeeded,
-                Some("rolled-back") => Ending::RolledBack,
-                Some("running") => Ending::Waiting,
-                _ => Ending::Failed,
-            },
-            reason: reason.or(alerts.last().cloned()).unwrap_or_else(|| "no rollout started".to_owned()),
+            outcome,
+            reason,
             seconds: rollout["seconds"].as_i64().unwrap_or_default(),
             usd: result["usage"]["usd"].as_f64().unwrap_or_default(),
             launched: number(&figures["launched"]),
             terminated: number(&figures["terminated"]),
             peak_instances: number(&figures["peak_instances"]),
             desired: group.desired,
-            floor: Policy::read(tags).budgets(Units(group.desired)).floor.0,
+            floor,
             lowest_serving: number(&figures["lowest_serving_units"]),
             tasks_moved: services.values().map(|service| service.moves).sum(),
             tasks_stopped: number(&result["tasks"]["stopped"]),
@@ -111,6 +130,30 @@ impl Rehearsal {
             assumptions: &self.script.assumptions,
             seed: self.outcome.seed,
         }
+    }
+
+    /// What the simulator saw go wrong, whatever the rollout made of it.
+    fn harms(&self, floor: u32) -> Vec<String> {
+        let (result, scenario) = (&self.outcome.result, &self.script.scenario);
+        let figures = &result["groups"][&scenario.groups[0].name];
+        let lowest = number(&figures["lowest_serving_units"]);
+        let mut harms = Vec::from_iter((lowest < floor.into()).then(|| {
+            format!("Serving capacity would fall to {lowest}, below the floor of {floor}, because instances pass the gates \
+                     before they work. Add a check, or raise changeover:warmup.")
+        }));
+        for service in &scenario.services {
+            let (lowest, name) =
+                (number(&result["services"][&service.name]["lowest_healthy"]), &service.name);
+            let least =
+                (u64::from(service.count.unwrap_or(0)) * u64::from(service.min_healthy)).div_ceil(100);
+            harms.extend((lowest < least).then(|| {
+                format!("Service {name} would fall to {lowest} healthy, below its minimum of {least}.")
+            }));
+        }
+        harms.extend(
+            (number(&figures["flawed"]) > 0).then(|| "The group would be left on the flawed image.".into()),
+        );
+        harms
     }
 
     pub fn page(&self) -> report::Page {
@@ -125,7 +168,7 @@ impl Rehearsal {
 
 impl Verdict<'_> {
     pub fn is_success(&self) -> bool {
-        self.outcome == Ending::Succeeded
+        matches!(self.outcome, Ending::Succeeded | Ending::NothingToReplace)
     }
 
     fn show_services(&self, page: &mut Page) {
@@ -151,6 +194,10 @@ impl Show for Verdict<'_> {
         let time = show_duration(seconds(self.seconds));
         let headline = match self.outcome {
             Ending::Succeeded => style(format!("The rollout would succeed in {time}.")).green(),
+            Ending::Harmful => {
+                style(format!("The rollout would end in {time}, but do harm that it does not notice.")).red()
+            }
+            Ending::NothingToReplace => style("There would be nothing to replace.".to_owned()).green(),
             Ending::Failed => style(format!("The rollout would fail after {time}.")).red(),
             Ending::RolledBack => style(format!("The rollout would fail and roll back, in {time}.")).red(),
             Ending::Waiting => style(format!("The rollout would still be waiting after {time}.")).yellow(),
@@ -158,7 +205,7 @@ impl Show for Verdict<'_> {
         page.text(self.subject);
         page.gap();
         page.row(headline.bold());
-        if !self.is_success() {
+        if self.outcome != Ending::Succeeded {
             page.text(&self.reason);
         }
         page.gap();

@@ -82,7 +82,7 @@ pub async fn write_history(
     past: &[Rollout],
     path: &Path,
 ) -> anyhow::Result<()> {
-    let (now, present) = (engine.now(), engine.aws.group(group).await?);
+    let (now, present) = (engine.now(), engine.group(group).await?);
     let mut past: Vec<&Rollout> = past.iter().collect();
     past.sort_by_key(|rollout| std::cmp::Reverse(rollout.started));
     let created = present.as_ref().and_then(|group| group.created);
@@ -123,7 +123,7 @@ fn summary(rollout: &Rollout, now: Timestamp) -> Chapter {
     let outcome = serde_json::json!(rollout.outcome());
     let reason = rollout.lock.ended.and(rollout.ending()).map_or(&rollout.status, |ending| &ending.reason);
     let time = show_duration(rollout.lock.ended.unwrap_or(now).duration_since(rollout.started));
-    let target = rollout.targets.tried.last().map(|target| format!(", towards {target}")).unwrap_or_default();
+    let target = rollout.from_and_to().1.map(|target| format!(", towards {target}")).unwrap_or_default();
     let orders = rollout
         .orders
         .iter()
