@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use changeover::simulation::{self, stack};
 use changeover_tests::{Options, Outcome, complaint, requests, scenario};
+use serde_json::json;
 
 type Test = fn(&[&Outcome]);
 
@@ -23,7 +24,10 @@ const CHECKED_IMPLICITLY: [(&str, &str, &str); 4] = [
 /// A scenario file cannot play CloudFormation's part.
 fn with_cloudformation() -> Outcome {
     let text = r#"
-        event = [{ at = "1m", do = "update-launch", group = "web" }]
+        event = [
+            { at = "1m", do = "update-launch", group = "web" },
+            { at = "1s", do = "resize", group = "short", desired = 2, max = 2 },
+        ]
 
         [[group]]
         name = "web"
@@ -31,8 +35,27 @@ fn with_cloudformation() -> Outcome {
         launch = "ssm-alias"
         warm-pool = { size = 1 }
         tags = { "changeover:mode" = "roll", "changeover:warmup" = "1m" }
+
+        [[group]]
+        name = "joining"
+        desired = 2
+        outdated = 2
+        cluster = "prod"
+        balancer = "target-group"
+        health-check = "elb"
+        tags = { "changeover:mode" = "roll" }
+
+        [[group]]
+        name = "short"
+        desired = 1
+        balancer = "classic"
+        suspended = ["Launch"]
+        tags = { "changeover:mode" = "drain" }
     "#;
-    let injections = vec![requests::update(30), requests::delete_stack(120)];
+    let wait =
+        |second, group| requests::request("custom-resource", second, "Create", json!({ "Group": group }));
+    let injections =
+        vec![requests::update(30), wait(31, "joining"), wait(32, "short"), requests::delete_stack(120)];
     simulation::run(&scenario(text), Options { injections, ..Options::default() })
 }
 

@@ -3,6 +3,7 @@
 mod crashes;
 mod invariants;
 mod limits;
+mod outages;
 mod records;
 
 use changeover_tests::generate::{self, Kind};

@@ -8,6 +8,7 @@ use changeover_core::drain::{Drain, DrainedHost};
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::scale_out::Cooldown;
+use changeover_core::steering::ByHand;
 use changeover_core::trigger::LastSeen;
 use changeover_engine::Error;
 use changeover_engine::records::{ClusterTurn, PastRollout, Removal, SentAlert, TaskToken};
@@ -72,6 +73,7 @@ fn kinds() -> BTreeMap<&'static str, Opener> {
         kind::<SeenSources>(),
         kind::<DrainedHost>(),
         kind::<Cooldown>(),
+        kind::<ByHand>(),
     ])
 }
 

@@ -50,9 +50,47 @@ fn it_waits_through_an_approval() {
 }
 
 #[test]
+fn the_deployment_that_opts_a_group_in_asks_for_its_rollout() {
+    let opt_in = r#"{ at = "62s", do = "tag", group = "web", tags = { "changeover:mode" = "roll" } }"#;
+    let create = || vec![request("custom-resource", 63, "Create", json!({ "Group": "web" }))];
+    let run = Run::of(&fleet("", "", &[UPDATE, opt_in]), create());
+    run.answered("SUCCESS", "every instance runs");
+    assert_eq!((run.web("outdated"), run.web("launched")), (&json!(0), &json!(3)));
+
+    let run = Run::of(&fleet("", "", &[BAD_UPDATE, opt_in]), create());
+    run.answered("FAILED", "rolled back");
+    assert_eq!((run.web("originals"), run.web("launches_flawed")), (&json!(3), &json!(false)));
+
+    Run::of(&fleet("", "mode=drain", &[UPDATE]), create()).answered("FAILED", "rolls only when asked");
+}
+
+#[test]
+fn a_sound_rollout_that_outlasts_it_is_not_reversed() {
+    let slow = fleet("", "mode=roll pause=30m", &[UPDATE]).replace("70m", "90m");
+    let run = Run::of(&slow, vec![update(61)]);
+    assert!((61 + 3000..61 + 3400).contains(&run.answered("SUCCESS", "the rollout goes on")));
+    assert_eq!(run.web("outdated"), 0);
+    let gated = fleet("", "mode=roll checkpoints=1 approval=yes", &[UPDATE]);
+    Run::of(&gated, vec![update(61)]).answered("SUCCESS", "changeover approve web");
+
+    let strict =
+        request("custom-resource", 61, "Update", json!({ "Group": "web", "FailOnTimeout": " True" }));
+    Run::of(&slow, vec![strict]).answered("FAILED", "nearly up");
+}
+
+#[test]
+fn a_group_in_which_nothing_works_fails_it() {
+    let resize = r#"{ at = "2m", do = "resize", group = "web", desired = 1, max = 1 }"#;
+    let broken = UPDATE.replace(" }", r#", flaw = "no-capacity" }"#);
+    let text =
+        fleet("", "mode=roll", &[&broken, resize]).replace("desired = 3", "desired = 0").replace("70m", "9m");
+    Run::of(&text, vec![update(240)]).answered("FAILED", "its launches are failing");
+}
+
+#[test]
 fn it_answers_before_its_time_is_up() {
-    let text = fleet("", "mode=roll checkpoints=1 approval=yes", &[UPDATE]);
-    let second = Run::of(&text, vec![update(61)]).answered("FAILED", "changeover approve web");
+    let text = fleet("", "mode=roll alarms=absent", &[UPDATE]);
+    let second = Run::of(&text, vec![update(61)]).answered("FAILED", "alarm absent does not exist");
     assert!((61 + 3000..61 + 3400).contains(&second), "{second}");
 
     let brief = request("custom-resource", 61, "Update", json!({ "Group": "web", "ServiceTimeout": "120" }));

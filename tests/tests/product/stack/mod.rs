@@ -4,6 +4,7 @@ mod custom_resource;
 mod following;
 mod operating;
 mod removal;
+mod requests;
 mod samples;
 mod upgrading;
 

@@ -1,5 +1,6 @@
 //! What an operator sees and pays.
 
+use changeover_sim::api::vpc;
 use changeover_tests::requests::update;
 use changeover_tests::{Options, check};
 use serde_json::{Value, json};
@@ -33,6 +34,33 @@ fn a_rule_receives_the_start_the_wait_and_the_end() {
         assert!(detail["execution"].as_str().unwrap().contains(":execution:changeover-rollout:web-"));
     }
     assert!(events[1]["detail"]["status"].as_str().unwrap().contains("waiting for approval"));
+}
+
+#[test]
+fn a_set_that_spans_vpcs_is_checked_by_the_probe_in_each() {
+    let node = |name: &str, vpc: u32| {
+        let tags = "'changeover:set' = 'db', 'changeover:check-tcp' = '22', 'changeover:alert-after' = '1m'";
+        format!("[[node]]\nname = '{name}'\ntype = 't2.micro'\nport = 22\nvpc = {vpc}\ntags = {{ {tags} }}\n")
+    };
+    let retype = "until = '20m'\nevent = [{ at = '1m', do = 'run', command = 'retype db --to t3.micro' }]\n";
+    let text = [retype.to_owned(), node("a", 1), node("b", 2), node("c", 2)].concat();
+    let result = check(&text).result;
+    assert!(
+        result["alerts"].to_string().contains(&format!("no probe function is deployed in {}", vpc(2))),
+        "{result:#}"
+    );
+    assert_eq!(result["nodes"]["most_down"], 0);
+
+    let second = format!(
+        "\nResources:\n  Second:\n    Type: AWS::Serverless::Function\n    Properties: \
+         {{ Handler: probe, FunctionName: changeover-probe-{}, Tags: {{ 'changeover:part': probe }} }}\n",
+        vpc(2)
+    );
+    let stack = load(&read("infra/template.yaml").replacen("\nResources:\n", &second, 1), &[]);
+    assert_eq!(
+        Run::on(stack, &text, Options::default()).outcome.result["rollouts"][0]["outcome"],
+        "succeeded"
+    );
 }
 
 #[test]

@@ -63,3 +63,10 @@ fn an_update_of_the_stack_removes_nothing() {
     run.answered("SUCCESS", "");
     assert_eq!((run.web("outdated"), run.web("hooks")), (&json!(0), &json!(["changeover-drain"])));
 }
+
+#[test]
+fn a_hook_that_cannot_be_removed_fails_the_deletion_with_the_command() {
+    let untag = r#"{ at = "2m", do = "untag", group = "web", keys = ["changeover:mode"] }"#;
+    let run = Run::of(&fleet("", "mode=roll", &[untag]).replace("70m", "10m"), vec![delete_stack(300)]);
+    run.answered("FAILED", "aws autoscaling delete-lifecycle-hook");
+}
