@@ -1,9 +1,9 @@
 //! The `UpdatePolicy` of an `AWS::AutoScaling::AutoScalingGroup`.
 
-use changeover_core::policy::{Mode, Strategy, show_duration};
+use changeover_core::policy::{Mode, Policy, Strategy};
 use jiff::SignedDuration;
 
-use crate::document::{duration, flag, number, percent, text};
+use crate::document::{duration, flag, number, percent, same_word, text};
 use crate::reader::{Field, Reader, Section, refusal};
 use crate::refresh::{self, Caller};
 
@@ -76,7 +76,7 @@ fn read_rolling(reader: &mut Reader, mut rolling: Section) {
     let pause = reader.read(&mut rolling, "PauseTime", duration);
     match reader.read(&mut rolling, "WaitOnResourceSignals", flag).or(false) {
         Some(true) => signals(reader, pause),
-        Some(false) => reader.wait("pause", pause.known()),
+        Some(false) => reader.pause(pause),
         None if pause.is_absent() => {}
         None => reader.unread("PauseTime", "it is a pause or a timeout, depending on WaitOnResourceSignals"),
     }
@@ -87,7 +87,13 @@ fn read_rolling(reader: &mut Reader, mut rolling: Section) {
             None => processes.push(process),
         }
     }
-    reader.tag("suspend", (!processes.is_empty()).then(|| processes.join(" ")));
+    if !processes.is_empty() {
+        // The tag takes the place of changeover's own list.
+        let mut kept = Policy::default().suspend;
+        kept.retain(|process| !processes.iter().any(|named| same_word(named, process)));
+        reader.tag("suspend", Some([processes, kept].concat().join(" ")));
+    }
+    reader.replace_protected();
     tolerance(reader, &mut rolling, "MinSuccessfulInstancesPercent");
     tolerance(reader, &mut rolling, "MinActiveInstancesPercent");
     reader.close(rolling);
@@ -97,13 +103,22 @@ fn read_rolling(reader: &mut Reader, mut rolling: Section) {
 fn read_replacing(reader: &mut Reader, resource: &mut Section) {
     reader.tag("strategy", Some(Strategy::BlueGreen));
     reader.note("The new instances join the same group, which keeps its name.");
-    let Some(mut creation) = reader.read(resource, "CreationPolicy", Section::parse).known() else { return };
+    reader.replace_protected();
+    let Some(mut creation) = reader.read(resource, "CreationPolicy", Section::parse).or(Section::default())
+    else {
+        return;
+    };
+    let mut signal_timeout = None;
     if let Some(mut signal) = reader.read(&mut creation, "ResourceSignal", Section::parse).known() {
         let timeout = reader.read(&mut signal, "Timeout", duration);
         if reader.read(&mut signal, "Count", number) != Field::Known(0) {
-            signals(reader, timeout);
+            signal_timeout = Some(timeout);
         }
         reader.close(signal);
+    }
+    match signal_timeout {
+        Some(timeout) => signals(reader, timeout),
+        None => reader.pause(Field::Absent),
     }
     if let Some(mut share) = reader.read(&mut creation, "AutoScalingCreationPolicy", Section::parse).known() {
         tolerance(reader, &mut share, "MinSuccessfulInstancesPercent");
@@ -128,7 +143,7 @@ pub(crate) fn batches(reader: &mut Reader, rolling: &mut Section, floor_names: &
 
 fn signals(reader: &mut Reader, timeout: Field<SignedDuration>) {
     reader.tag("check-signal", Some("yes"));
-    reader.tag("ready-timeout", timeout.or(SIGNAL_TIMEOUT).map(show_duration));
+    reader.ready_timeout(timeout.or(SIGNAL_TIMEOUT));
     reader.note("In place of cfn-signal, each instance must tag itself changeover:signal=ready.");
 }
 

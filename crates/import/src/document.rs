@@ -1,80 +1,23 @@
-//! JSON and YAML as one tree, and the plain values in it.
+//! The tree that every format is read into, and the plain values in it.
 
 use changeover_core::policy::parse_duration;
 use jiff::SignedDuration;
-use json_comments::StripComments;
-use serde::Deserialize;
 use serde_norway::Value;
+use serde_norway::value::{Tag, TaggedValue};
 
-use crate::Error;
+const UNSETTLED: &str = "not settled";
 
-/// The documents of a file. YAML may hold several.
-pub(crate) fn parse(text: &str) -> Result<Vec<Value>, Error> {
-    // Settings pasted from a web page bring no-break spaces, which neither format counts as spaces.
-    let documents = json_or_yaml(&text.replace('\u{a0}', " "))?;
-    // `aws cloudformation get-template` wraps the template, and gives a YAML one as a text.
-    match documents.first().and_then(|first| get(first, "TemplateBody")) {
-        Some(Value::String(body)) => json_or_yaml(body),
-        Some(body) => Ok(vec![body.clone()]),
-        None => Ok(documents),
-    }
+pub(crate) fn tagged(tag: &str, value: Value) -> Value {
+    Value::Tagged(Box::new(TaggedValue { tag: Tag::new(tag), value }))
 }
 
-fn json_or_yaml(text: &str) -> Result<Vec<Value>, Error> {
-    // YAML reads most JSON, but not its comments or its surrogate pairs.
-    match serde_json::from_reader(StripComments::new(text.as_bytes())) {
-        Ok(document) => Ok(vec![document]),
-        Err(json) if starts_as_json(text) => Err(Error::Json(json.to_string())),
-        Err(_) => yaml(text).map_err(|error| Error::Yaml(explain(&error, text))),
-    }
+/// Stands in for a value that the file does not settle.
+pub(crate) fn unsettled(reason: String) -> Value {
+    tagged(UNSETTLED, reason.into())
 }
 
-/// The parser does not say which character it stumbled on, and a tab cannot be seen.
-fn explain(error: &serde_norway::Error, text: &str) -> String {
-    let at = error.location().and_then(|at| text.lines().nth(at.line() - 1)?.chars().nth(at.column() - 1));
-    match at {
-        Some('\t') => format!("{error}. Indent with spaces, not tabs"),
-        Some('`') => format!("{error}. Remove the Markdown fence, or quote the value"),
-        _ => error.to_string(),
-    }
-}
-
-/// YAML's flow style also opens with a bracket, but seldom goes on with a quote or another bracket.
-fn starts_as_json(text: &str) -> bool {
-    let mut marks = text.chars().filter(|c| !c.is_whitespace());
-    matches!((marks.next(), marks.next()), (Some('/'), _) | (Some('{' | '['), Some('"' | '[' | '/')))
-}
-
-fn yaml(text: &str) -> Result<Vec<Value>, serde_norway::Error> {
-    serde_norway::Deserializer::from_str(text)
-        .map(|document| {
-            let mut value = Value::deserialize(document)?;
-            merge(&mut value);
-            Ok(value)
-        })
-        .collect()
-}
-
-/// Applies `<<` keys from the inside out. `Value::apply_merge` works from the outside in, and so
-/// loses what an anchor itself merged from another.
-fn merge(value: &mut Value) {
-    match value {
-        Value::Sequence(items) => items.iter_mut().for_each(merge),
-        Value::Tagged(tagged) => merge(&mut tagged.value),
-        Value::Mapping(map) => {
-            map.values_mut().for_each(merge);
-            let bases = map.shift_remove("<<").into_iter().flat_map(|bases| match bases {
-                Value::Sequence(bases) => bases,
-                base => vec![base],
-            });
-            for base in bases {
-                for (key, value) in base.as_mapping().into_iter().flatten() {
-                    map.entry(key.clone()).or_insert_with(|| value.clone());
-                }
-            }
-        }
-        _ => {}
-    }
+pub(crate) fn why_unsettled(value: &Value) -> Option<&str> {
+    matches!(value, Value::Tagged(tagged) if tagged.tag == UNSETTLED).then(|| value.as_str())?
 }
 
 /// The tools spell the same words as `MaxBatchSize`, `maxBatchSize` and `max_batch_size`.

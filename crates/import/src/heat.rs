@@ -43,6 +43,6 @@ fn read_rolling(reader: &mut Reader, mut rolling: Section) {
     let pause = reader.read(&mut rolling, "pause_time", |value| {
         seconds(value).or_else(|_| duration(value)).map_err(|reason| reason + ", or a number of seconds")
     });
-    reader.wait("pause", pause.known());
+    reader.pause(pause);
     reader.close(rolling);
 }

@@ -1,55 +1,62 @@
 //! Turns other tools' rolling settings into changeover tags.
 //!
-//! [`import`] reads a CloudFormation or Heat template, an Ansible playbook or the preferences of an
-//! instance refresh. What it cannot carry over, it names: it never guesses a value.
+//! It reads CloudFormation and Heat templates, Terraform and OpenTofu files, Ansible playbooks and the
+//! preferences of an instance refresh. What it cannot carry over, it names: it never guesses a value.
 
 mod ansible;
+mod budget;
 mod cloudformation;
 mod document;
+mod error;
+mod file;
 mod heat;
+mod launch;
 mod reader;
 mod refresh;
 mod report;
 mod resolve;
 mod template;
+mod terraform;
+mod yaml;
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 
+use budget::Budget;
+pub use error::Error;
 pub use report::{Group, Import, Remark, Tag};
 
-/// A CloudFormation template holds at most 1 MB, which is twice that in UTF-16.
-const LARGEST_MIB: u64 = 2;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Read(#[from] std::io::Error),
-    #[error("it is larger than {LARGEST_MIB} MiB. Import only the part that describes the group")]
-    TooLarge,
-    #[error("it is not valid JSON: {0}")]
-    Json(String),
-    #[error("it is not valid YAML: {0}")]
-    Yaml(String),
-    #[error(
-        "it holds no rolling settings. Give a CloudFormation or Heat template with a group, an Ansible file \
-         with an ec2_asg or autoscaling_group task, or the preferences of an instance refresh. Nested stacks, \
-         roles and included files are not followed: import each by itself"
-    )]
-    NoGroup,
+/// Finds every group in a JSON, YAML or HCL file, and the tags that equal its settings.
+pub fn import(file: impl Read) -> Result<Import, Error> {
+    let (text, budget) = (file::read(file)?, Budget::default());
+    if let Some(module) = terraform::from_text(&text)? {
+        return finish(terraform::groups(&module, &budget), &budget);
+    }
+    let mut groups = Vec::new();
+    for document in file::documents(&text)? {
+        let found = [ansible::groups, refresh::groups, template::groups].map(|find| find(&document, &budget));
+        // Heat has a `resource` too.
+        if found.iter().all(Vec::is_empty)
+            && let Some(module) = terraform::from_json(&document)?
+        {
+            groups.extend(terraform::groups(&module, &budget));
+        }
+        groups.extend(found.into_iter().flatten());
+    }
+    finish(groups, &budget)
 }
 
-/// Finds every group in a JSON or YAML file, and the tags that equal its settings.
-pub fn import(file: impl Read) -> Result<Import, Error> {
-    let limit = LARGEST_MIB << 20;
-    let mut bytes = Vec::new();
-    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(Error::TooLarge);
+/// As [`import`], but a Terraform file is read with the files beside it, and a directory as a Terraform module.
+pub fn import_path(path: &Path) -> Result<Import, Error> {
+    if !terraform::is_terraform(path) {
+        return import(File::open(path)?);
     }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let groups: Vec<Group> = document::parse(&text)?
-        .iter()
-        .flat_map(|document| [ansible::groups, refresh::groups, template::groups].map(|find| find(document)))
-        .flatten()
-        .collect();
+    let budget = Budget::default();
+    finish(terraform::groups(&terraform::from_path(path)?, &budget), &budget)
+}
+
+fn finish(groups: Vec<Group>, budget: &Budget) -> Result<Import, Error> {
+    budget.check()?;
     if groups.is_empty() { Err(Error::NoGroup) } else { Ok(Import { groups }) }
 }

@@ -2,13 +2,18 @@
 
 use std::fmt::Display;
 
-use changeover_core::policy::{Mode, PREFIX, Policy, SETTINGS, show_duration};
+use changeover_core::policy::{Handling, Mode, PREFIX, Policy, SETTINGS, show_duration};
 use jiff::SignedDuration;
 use serde_norway::Value;
 
+use crate::budget::Budget;
 use crate::document::{entries, same_word};
+use crate::launch::Launch;
+use crate::report::{Group, Remark, Tag};
 use crate::resolve::Resolver;
-use crate::{Group, Remark, Tag};
+
+/// What an item of a list is charged, since it is checked as a tag and may get a remark.
+const ITEM_BYTES: usize = 2048;
 
 /// A tool's default stands in for a setting that is absent, but never for one that is unread.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,12 +77,34 @@ pub(crate) type Parse<T> = fn(&Value) -> Result<T, String>;
 
 pub(crate) struct Reader<'a> {
     resolver: Resolver<'a>,
+    budget: &'a Budget,
+    pub(crate) launch: Launch,
     group: Group,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(template: &'a Value, name: Option<String>, source: &'static str) -> Self {
-        Self { resolver: Resolver::new(template), group: Group { name, source, ..Group::default() } }
+    /// There is none once the budget is spent.
+    pub(crate) fn new(
+        template: &'a Value,
+        name: Option<String>,
+        source: &'static str,
+        budget: &'a Budget,
+    ) -> Option<Self> {
+        budget.add_group()?;
+        let group = Group { name, source, ..Group::default() };
+        Some(Self { resolver: Resolver::new(template, budget), budget, launch: Launch::default(), group })
+    }
+
+    pub(crate) fn read_launch(&mut self, properties: &Value) {
+        if let Ok(properties) = self.resolver.resolve(properties) {
+            self.launch.read(&mut self.resolver, &properties);
+        }
+    }
+
+    pub(crate) fn read_hook(&mut self, hook: &Value) {
+        if let Ok(hook) = self.resolver.resolve(hook) {
+            self.launch.read_hook(&mut self.resolver, &hook);
+        }
     }
 
     pub(crate) fn read<T>(&mut self, section: &mut Section, name: &str, parse: Parse<T>) -> Field<T> {
@@ -98,6 +125,7 @@ impl<'a> Reader<'a> {
         match items.or(Vec::new()) {
             Some(items) => items
                 .iter()
+                .take_while(|_| self.budget.spend(ITEM_BYTES).is_ok())
                 .map(|item| self.value(&key, item, parse))
                 .filter(|item| !item.is_absent())
                 .collect(),
@@ -141,6 +169,29 @@ impl<'a> Reader<'a> {
         self.tag(name, time.filter(SignedDuration::is_positive).map(show_duration));
     }
 
+    /// At least as long as the other tool waited for a new instance, and never below the default.
+    pub(crate) fn ready_timeout(&mut self, allowed: Option<SignedDuration>) {
+        let time = allowed.map(|allowed| self.launch.time(allowed).max(Policy::default().ready_timeout));
+        self.tag("ready-timeout", time.map(show_duration));
+        for time in std::mem::take(&mut self.launch.unsettled) {
+            self.note(format!(
+                "ready-timeout must also cover {time}, whose length the file does not settle."
+            ));
+        }
+    }
+
+    /// For a tool that waits out a pause and checks nothing, the pause is the time that it allows for a boot.
+    pub(crate) fn pause(&mut self, pause: Field<SignedDuration>) {
+        self.wait("pause", pause.known());
+        let allowed = pause.or(SignedDuration::ZERO);
+        self.ready_timeout(allowed.filter(|it| self.launch.time(*it) > Policy::default().ready_timeout));
+    }
+
+    /// For a tool that ignores scale-in protection. A rollout would wait for every instance of such a group.
+    pub(crate) fn replace_protected(&mut self) {
+        self.tag("protected", self.launch.protected.then_some(Handling::Replace));
+    }
+
     pub(crate) fn mode(&mut self, mode: Mode) {
         self.tag("mode", Some(mode));
     }
@@ -150,7 +201,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn unread(&mut self, setting: &str, reason: impl Into<String>) {
-        self.group.unread.push(Remark { setting: setting.to_owned(), reason: reason.into() });
+        if self.budget.spend(setting.len()).is_ok() {
+            self.group.unread.push(Remark { setting: setting.to_owned(), reason: reason.into() });
+        }
     }
 
     pub(crate) fn note(&mut self, note: impl Into<String>) {
@@ -162,9 +215,9 @@ impl<'a> Reader<'a> {
             .tags
             .sort_by_key(|tag| SETTINGS.iter().position(|setting| tag.key[PREFIX.len()..] == *setting.name));
         let policy = Policy::read(self.group.tags.iter().map(|tag| (tag.key.as_str(), tag.value.as_str())));
-        if !policy.has_check() && self.group.tags.len() > 1 {
+        if !policy.has_check() && self.launch.balancers.is_empty() && self.group.tags.len() > 1 {
             self.note(
-                "With no load balancer and no ECS cluster, a rollout also needs a check-* tag or a warmup.",
+                "Unless the group has a load balancer or an ECS cluster, a rollout also needs a check-* tag or a warmup.",
             );
         }
         if !self.resolver.defaults.is_empty() {

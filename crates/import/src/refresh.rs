@@ -4,9 +4,10 @@ use changeover_core::policy::{Count, Handling, Mode, OnFailure, show_duration};
 use jiff::SignedDuration;
 use serde_norway::{Mapping, Value};
 
-use crate::Group;
+use crate::budget::Budget;
 use crate::document::{flag, get, percent, seconds, text, within};
 use crate::reader::{Field, Parse, Reader, Section};
+use crate::report::Group;
 
 const PREFERENCES: [&str; 11] = [
     "MinHealthyPercentage",
@@ -23,6 +24,8 @@ const PREFERENCES: [&str; 11] = [
 ];
 
 const CHECKPOINT_DELAY: SignedDuration = SignedDuration::from_hours(1);
+/// How long a refresh keeps trying while new instances fail their health checks.
+const RETRY_TIME: SignedDuration = SignedDuration::from_hours(1);
 
 pub(crate) const ON_REQUEST: &str =
     "Start a rollout with `changeover roll`, or write mode=roll to roll on every change.";
@@ -31,10 +34,12 @@ pub(crate) const ON_REQUEST: &str =
 pub(crate) enum Caller<'a> {
     Api,
     Stack(&'a mut Section),
+    /// With the group's arguments, unless the refresh was cut from them.
+    Terraform(Option<Section>),
 }
 
 /// Reads bare preferences, the input of `start-instance-refresh` or the output of `describe-instance-refreshes`.
-pub(crate) fn groups(document: &Value) -> Vec<Group> {
+pub(crate) fn groups(document: &Value, budget: &Budget) -> Vec<Group> {
     let name = |request: &Value| get(request, "AutoScalingGroupName").and_then(|name| text(name).ok());
     let holds = |names: &[&str]| names.iter().any(|name| get(document, name).is_some());
     // The newest refresh is listed first.
@@ -54,7 +59,7 @@ pub(crate) fn groups(document: &Value) -> Vec<Group> {
     } else {
         return Vec::new();
     };
-    let mut reader = Reader::new(document, name, "instance refresh");
+    let Some(mut reader) = Reader::new(document, name, "instance refresh", budget) else { return Vec::new() };
     read(&mut reader, request, Caller::Api);
     vec![reader.finish()]
 }
@@ -71,7 +76,9 @@ pub(crate) fn read(reader: &mut Reader, mut request: Section, caller: Caller) {
     }
     let preferences = reader.read(&mut request, "Preferences", Section::parse).or(Section::default());
     reader.close(request);
+    let in_stack = matches!(caller, Caller::Stack(_));
     let mut group = match caller {
+        Caller::Terraform(group) => group,
         Caller::Stack(resource) => Some(
             reader.read(resource, "Properties", Section::parse).or(Section::default()).unwrap_or_default(),
         ),
@@ -82,7 +89,8 @@ pub(crate) fn read(reader: &mut Reader, mut request: Section, caller: Caller) {
         }
     };
     let Some(mut preferences) = preferences else { return };
-    sizes(reader, &mut preferences, group.as_mut(), in_place == Field::Known(true));
+    let launches_first = in_stack && in_place != Field::Known(true);
+    sizes(reader, &mut preferences, group.as_mut(), launches_first);
     warmup(reader, &mut preferences, group.as_mut());
     checkpoints(reader, &mut preferences);
     alarms(reader, &mut preferences);
@@ -93,7 +101,7 @@ pub(crate) fn read(reader: &mut Reader, mut request: Section, caller: Caller) {
         _ => None,
     };
     reader.tag("on-failure", on_failure);
-    if reader.read(&mut preferences, "SkipMatching", flag).or(group.is_some()) == Some(false) {
+    if reader.read(&mut preferences, "SkipMatching", flag).or(in_stack) == Some(false) {
         reader.no_equal(
             "SkipMatching off",
             "up-to-date instances are replaced only by `changeover roll --all`",
@@ -102,26 +110,38 @@ pub(crate) fn read(reader: &mut Reader, mut request: Section, caller: Caller) {
     reader.close(preferences);
 }
 
-/// A refresh keeps 90% to 120% healthy by replacing 30% at once: 20% extra and 10% unavailable.
-fn sizes(reader: &mut Reader, preferences: &mut Section, group: Option<&mut Section>, in_place: bool) {
+/// Without a refresh, a maintenance policy still says how far the group may shrink and grow.
+pub(crate) fn read_maintenance_policy(reader: &mut Reader, group: &mut Section) {
+    let Some(mut policy) = reader.read(group, "InstanceMaintenancePolicy", Section::parse).known() else {
+        return;
+    };
+    let (least, most) = (least_healthy(reader, &mut policy), most_healthy(reader, &mut policy));
+    if !least.is_absent() || !most.is_absent() {
+        size_tags(reader, least, most);
+    }
+    reader.close(policy);
+}
+
+fn least_healthy(reader: &mut Reader, policy: &mut Section) -> Field<u32> {
+    inherited(reader, policy, "MinHealthyPercentage", |value| unless_cleared(value, percent))
+}
+
+fn most_healthy(reader: &mut Reader, policy: &mut Section) -> Field<u32> {
+    inherited(reader, policy, "MaxHealthyPercentage", |value| {
+        unless_cleared(value, |value| within(value, 100, 200))
+    })
+}
+
+fn sizes(reader: &mut Reader, preferences: &mut Section, group: Option<&mut Section>, launches_first: bool) {
     let mut least = reader.read(preferences, "MinHealthyPercentage", percent);
     let mut most = reader.read(preferences, "MaxHealthyPercentage", |value| within(value, 100, 200));
     match group {
         Some(group) if least.is_absent() || most.is_absent() => {
             let mut policy =
                 reader.read(group, "InstanceMaintenancePolicy", Section::parse).or(Section::default());
-            let mut from_policy = |name: &str, parse: Parse<Option<u32>>| match &mut policy {
-                Some(policy) => inherited(reader, policy, name, parse),
-                None => Field::Unread,
-            };
-            least =
-                least.or_else(|| from_policy("MinHealthyPercentage", |value| unless_cleared(value, percent)));
-            most = most.or_else(|| {
-                from_policy("MaxHealthyPercentage", |value| {
-                    unless_cleared(value, |value| within(value, 100, 200))
-                })
-            });
-            if !in_place {
+            least = least.or_else(|| policy.as_mut().map_or(Field::Unread, |it| least_healthy(reader, it)));
+            most = most.or_else(|| policy.as_mut().map_or(Field::Unread, |it| most_healthy(reader, it)));
+            if launches_first {
                 least = least.or_else(|| Field::Known(100));
                 most = most.or_else(|| Field::Known(110));
             }
@@ -131,6 +151,11 @@ fn sizes(reader: &mut Reader, preferences: &mut Section, group: Option<&mut Sect
         }
         _ => {}
     }
+    size_tags(reader, least, most);
+}
+
+/// A refresh keeps 90% to 120% healthy by replacing 30% at once: 20% extra and 10% unavailable.
+fn size_tags(reader: &mut Reader, least: Field<u32>, most: Field<u32>) {
     let (Some(least), Some(top)) = (least.or(90), most.or(100)) else {
         reader.note(
             "The batch, the surge and the floor need both healthy percentages, and keep their defaults.",
@@ -168,12 +193,16 @@ fn warmup(reader: &mut Reader, preferences: &mut Section, group: Option<&mut Sec
         }
     });
     reader.wait("warmup", warmup.known());
+    reader.ready_timeout(Some(warmup.known().unwrap_or_default().saturating_add(RETRY_TIME)));
+    reader.note(
+        "A refresh gives unhealthy instances an hour. A shorter ready-timeout catches a bad image sooner.",
+    );
 }
 
 fn checkpoints(reader: &mut Reader, preferences: &mut Section) {
     let points = reader.list(preferences, "CheckpointPercentages", |value| within(value, 1, 100));
     let delay = reader.read(preferences, "CheckpointDelay", seconds).or(CHECKPOINT_DELAY);
-    let at_end = reader.read(preferences, "BakeTime", seconds).known();
+    let at_end = reader.read(preferences, "BakeTime", seconds).or(SignedDuration::ZERO);
     if let Some(Field::Known(last @ ..100)) = points.last() {
         let reason = format!("a rollout does not end at {last}%. approval=yes holds it at each checkpoint");
         reader.no_equal("CheckpointPercentages", reason);
@@ -185,13 +214,13 @@ fn checkpoints(reader: &mut Reader, preferences: &mut Section) {
         .filter(|point| *point < 100)
         .map(|point| format!("{point}%"))
         .collect();
-    let delay = delay.filter(|_| !midway.is_empty());
     reader.tag("checkpoints", (!midway.is_empty()).then(|| midway.join(" ")));
+    let delay = if midway.is_empty() { at_end } else { delay };
+    // The one that is unread may be the longer.
+    let (Some(delay), Some(at_end)) = (delay, at_end) else { return };
     let bake = delay.max(at_end);
-    reader.wait("bake", bake);
-    if let (Some(delay), Some(bake)) = (delay, bake)
-        && delay != at_end.unwrap_or_default()
-    {
+    reader.wait("bake", Some(bake));
+    if delay != at_end {
         reader.note(format!(
             "One bake serves the checkpoints and the end, so it is the longer: {}.",
             show_duration(bake)

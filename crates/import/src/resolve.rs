@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_norway::Value;
 
-use crate::document::{entries, flag, get, same_word, text};
+use crate::budget::{Budget, VALUE_BYTES};
+use crate::document::{entries, flag, get, same_word, text, why_unsettled};
 
 /// Conditions can refer to each other in a circle.
 const MOST_STEPS: u32 = 200;
@@ -27,26 +28,33 @@ type Resolved = Result<Value, String>;
 
 pub(crate) struct Resolver<'a> {
     template: &'a Value,
+    budget: &'a Budget,
     /// The parameters whose defaults were used.
     pub(crate) defaults: BTreeSet<String>,
     steps: u32,
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn new(template: &'a Value) -> Self {
-        Self { template, defaults: BTreeSet::new(), steps: 0 }
+    pub(crate) fn new(template: &'a Value, budget: &'a Budget) -> Self {
+        Self { template, budget, defaults: BTreeSet::new(), steps: 0 }
     }
 
     /// Resolves the value itself. What a list or a mapping holds is left for when it is read.
     pub(crate) fn resolve(&mut self, value: &Value) -> Resolved {
         self.steps = 0;
-        self.value(value)
+        let resolved = self.value(value);
+        self.budget.spend(resolved.as_ref().map_or_else(String::len, |_| 0))?;
+        resolved
     }
 
     fn value(&mut self, value: &Value) -> Resolved {
         self.steps += 1;
         if self.steps > MOST_STEPS {
             return Err(format!("its functions do not settle within {MOST_STEPS} steps"));
+        }
+        self.budget.spend(VALUE_BYTES * value.as_mapping().map_or(1, |map| map.len()))?;
+        if let Some(reason) = why_unsettled(value) {
+            return Err(reason.to_owned());
         }
         let Some((function, argument)) = call(value) else {
             return match value {
@@ -57,7 +65,7 @@ impl<'a> Resolver<'a> {
                 Value::Mapping(map) if map.keys().any(Value::is_mapping) => {
                     Err("it is a placeholder that is filled in when the tool runs".to_owned())
                 }
-                _ => Ok(value.clone()),
+                _ => self.budget.copy(value),
             };
         };
         match (function.as_str(), argument.as_sequence().map(Vec::as_slice)) {
@@ -66,12 +74,13 @@ impl<'a> Resolver<'a> {
             ("Sub", Some([pattern, variables])) => self.substitute(pattern, variables),
             ("Join", Some([separator, Value::Sequence(parts)])) => {
                 let parts = parts.iter().map(|part| self.text(part)).collect::<Result<Vec<_>, _>>()?;
-                Ok(parts.join(&self.text(separator)?).into())
+                let separator = self.text(separator)?;
+                self.budget.spend(separator.len() * parts.len())?;
+                Ok(parts.join(&separator).into())
             }
             ("FindInMap", Some([map, first, second])) => {
                 let (map, first, second) = (self.text(map)?, self.text(first)?, self.text(second)?);
-                let found =
-                    self.declared("Mappings", &map).and_then(|map| named(named(map, &first)?, &second));
+                let found = self.declared("Mappings", &map).and_then(|map| map.get(&first)?.get(&second));
                 self.value(found.ok_or_else(|| format!("the mapping {map} has no {first}.{second}"))?)
             }
             ("If", Some([condition, then, otherwise])) => {
@@ -127,10 +136,11 @@ impl<'a> Resolver<'a> {
 
     fn substitute(&mut self, pattern: &Value, variables: &Value) -> Resolved {
         let mut rest = pattern.as_str().ok_or("Sub needs a text")?;
+        self.budget.spend(rest.len())?;
         let mut filled = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             let (name, after) = after.split_once('}').ok_or("a ${ in Sub is never closed")?;
-            let value = match named(variables, name.trim()) {
+            let value = match variables.get(name.trim()) {
                 Some(variable) => self.value(variable)?,
                 None => self.reference(name.trim())?,
             };
@@ -147,18 +157,17 @@ impl<'a> Resolver<'a> {
         )
     }
 
+    /// Names that the template's author chose are matched exactly.
     fn declared(&self, section: &str, name: &str) -> Option<&'a Value> {
-        named(get(self.template, section)?, name)
+        let size = |value: &Value| -> usize { entries(value).map(|(key, _)| VALUE_BYTES + key.len()).sum() };
+        self.budget.spend(name.len() + size(self.template)).ok()?;
+        let found = get(self.template, section)?.get(name)?;
+        self.budget.spend(size(found)).ok().map(|()| found)
     }
 }
 
 pub(crate) fn type_of(declaration: &Value) -> Option<String> {
     text(get(declaration, "Type")?).ok()
-}
-
-/// Names that the template's author chose are matched exactly.
-fn named<'a>(map: &'a Value, name: &str) -> Option<&'a Value> {
-    entries(map).find(|(key, _)| key == name).map(|(_, value)| value)
 }
 
 /// The function that a value calls, in its short or its long form, and its argument.

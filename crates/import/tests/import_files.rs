@@ -75,7 +75,7 @@ fn a_file_that_cannot_be_imported_says_why() {
         ("Resources: {Bucket: {Type: 'AWS::S3::Bucket'}}", "no rolling settings"),
         ("{\"BakeTime\": 1\n\"SkipMatching\": true}", "not valid JSON: expected `,` or `}` at line 2"),
         ("a: 1\n  b: 2", "not valid YAML: mapping values are not allowed in this context at line 2"),
-        ("BakeTime: 1\nBakeTime: 2", "duplicate entry"),
+        ("BakeTime: 1\nBakeTime: 2", "duplicate mapping key `BakeTime`"),
         ("a:\n\tb: 2", "not tabs"),
         ("```yaml\nBakeTime: 1\n```", "Markdown fence"),
         (&huge, "larger than 2 MiB"),
@@ -108,7 +108,7 @@ fn the_manual_shows_what_the_importer_prints() {
         assert_eq!(import(before.as_bytes()).unwrap().to_string(), *after);
         sources.push(groups(before)[0].source);
     }
-    for tool in ["CloudFormation", "Heat", "Ansible", "instance refresh"] {
+    for tool in ["CloudFormation", "Heat", "Ansible", "instance refresh", "Terraform"] {
         assert!(sources.contains(&tool), "the page has no example of {tool}");
     }
 }

@@ -2,12 +2,7 @@
 
 mod imported;
 
-use imported::{groups, summary};
-
-#[track_caller]
-fn check(file: &str, expected: &[&str]) {
-    assert_eq!(groups(file).iter().map(summary).collect::<Vec<_>>(), expected, "{file}");
-}
+use imported::{check, groups};
 
 #[test]
 fn a_template_gives_each_group_its_own_tags() {
@@ -15,8 +10,8 @@ fn a_template_gives_each_group_its_own_tags() {
     check(
         file,
         &[
-            "mode=roll; batch=2; min-in-service=4; ready-timeout=10m; check-signal=yes; suspend=HealthCheck AZRebalance; !MinSuccessfulInstancesPercent; !Stack rollback",
-            "mode=roll; batch=10%; max-surge=10%; warmup=2m; alarms=Worker errors prod,; standby=wait; !Stack rollback",
+            "mode=roll; batch=2; min-in-service=4; ready-timeout=15m; check-signal=yes; suspend=HealthCheck AZRebalance; !MinSuccessfulInstancesPercent; !Stack rollback",
+            "mode=roll; batch=10%; max-surge=10%; ready-timeout=1h 7m; warmup=2m; alarms=Worker errors prod,; standby=wait; !Stack rollback",
             "mode=drain",
         ],
     );
@@ -30,7 +25,7 @@ fn pause_time_is_a_pause_without_signals_and_a_timeout_with_them() {
     for (settings, tags) in [
         ("", ""),
         ("PauseTime: PT90S", "pause=1m 30s; "),
-        ("WaitOnResourceSignals: true", "ready-timeout=5m; check-signal=yes; "),
+        ("WaitOnResourceSignals: true", "ready-timeout=15m; check-signal=yes; "),
         ("WaitOnResourceSignals: !Ref Unknown, PauseTime: PT1M", "?WaitOnResourceSignals; ?PauseTime; "),
     ] {
         check(
@@ -45,7 +40,7 @@ fn processes_that_a_rollout_needs_are_not_suspended() {
     check(
         "AutoScalingRollingUpdate: {SuspendProcesses: [Terminate, HealthCheck]}",
         &[
-            "mode=roll; batch=1; min-in-service=0; suspend=HealthCheck; !SuspendProcesses Terminate; !Stack rollback",
+            "mode=roll; batch=1; min-in-service=0; suspend=HealthCheck AZRebalance; !SuspendProcesses Terminate; !Stack rollback",
         ],
     );
 }
@@ -61,7 +56,7 @@ fn will_replace_takes_precedence_over_a_rolling_update() {
     check(
         &file("true"),
         &[
-            "mode=roll; strategy=blue-green; ready-timeout=20m; check-signal=yes; !AutoScalingRollingUpdate; !Stack rollback",
+            "mode=roll; strategy=blue-green; ready-timeout=25m; check-signal=yes; !AutoScalingRollingUpdate; !Stack rollback",
         ],
     );
     check(&file("'false'"), &["mode=roll; batch=3; min-in-service=0; !Stack rollback"]);
@@ -75,7 +70,7 @@ fn a_refresh_in_a_stack_inherits_from_its_group() {
          Properties:\n  DefaultInstanceWarmup: -1\n  HealthCheckGracePeriod: 300\n  \
          InstanceMaintenancePolicy: {MinHealthyPercentage: 80, MaxHealthyPercentage: 130}",
         &[
-            "mode=roll; batch=50%; max-surge=30%; max-unavailable=20%; warmup=5m; standby=wait; !Stack rollback",
+            "mode=roll; batch=50%; max-surge=30%; max-unavailable=20%; ready-timeout=1h 10m; warmup=5m; standby=wait; !Stack rollback",
         ],
     );
 }
@@ -134,8 +129,8 @@ fn a_playbook_is_searched_through_its_blocks() {
     check(
         include_str!("samples/playbook.yaml"),
         &[
-            "mode=roll; batch=2; ready-timeout=10m; !lc_check",
-            "mode=drain; batch=1; ready-timeout=5m; !replace_instances",
+            "mode=roll; batch=2; ready-timeout=15m; !lc_check",
+            "mode=drain; batch=1; ready-timeout=15m; !replace_instances",
         ],
     );
 }
@@ -150,7 +145,7 @@ fn every_way_to_write_an_ansible_task_reads_alike() {
         "- vars: {a: &a {replace_batch_size: 3}, b: &b {<<: *a}}\n  ec2_asg: {<<: *b, replace_all_instances: true}",
         "ec2_asg: {replace_all_instances: true, replace_batch_size: 3}",
     ] {
-        check(task, &["mode=roll; batch=3; ready-timeout=5m"]);
+        check(task, &["mode=roll; batch=3; ready-timeout=15m"]);
     }
 }
 
@@ -161,11 +156,11 @@ fn jinja_placeholders_are_named_and_get_no_default() {
         "- ec2_asg:\n    replace_all_instances: yes\n    replace_batch_size: {{ size }}",
         "- ec2_asg: replace_batch_size={{ size }} replace_all_instances=yes",
     ] {
-        check(task, &["mode=roll; ready-timeout=5m; ?replace_batch_size"]);
+        check(task, &["mode=roll; ready-timeout=15m; ?replace_batch_size"]);
     }
     check(
         "- ec2_asg: {replace_all_instances: '{{ roll }}'}",
-        &["mode=drain; batch=1; ready-timeout=5m; ?replace_all_instances"],
+        &["mode=drain; batch=1; ready-timeout=15m; ?replace_all_instances"],
     );
     check("- ec2_asg: '{{ arguments }}'", &["mode=drain; ?The task's arguments"]);
 }
@@ -175,7 +170,7 @@ fn every_refresh_preference_is_carried_over() {
     check(
         include_str!("samples/refresh.json"),
         &[
-            "mode=drain; batch=30%; max-surge=20%; max-unavailable=10%; checkpoints=20% 50%; bake=15m; warmup=1m; on-failure=rollback; alarms=web-5xx,Web latency; protected=replace; standby=skip",
+            "mode=drain; batch=30%; max-surge=20%; max-unavailable=10%; checkpoints=20% 50%; bake=15m; ready-timeout=1h 6m; warmup=1m; on-failure=rollback; alarms=web-5xx,Web latency; protected=replace; standby=skip",
         ],
     );
 }
@@ -189,7 +184,9 @@ fn a_refresh_reads_alike_from_every_source() {
     ] {
         check(
             file,
-            &["mode=drain; batch=25%; max-surge=0%; max-unavailable=25%; standby=wait; !SkipMatching off"],
+            &[
+                "mode=drain; batch=25%; max-surge=0%; max-unavailable=25%; ready-timeout=1h 5m; standby=wait; !SkipMatching off",
+            ],
         );
     }
 }
@@ -213,7 +210,7 @@ fn what_a_rollout_cannot_do_of_a_refresh_is_named() {
         "Strategy: ReplaceRootVolume\nDesiredConfiguration: {}\n\
          Preferences: {CheckpointPercentages: [20], AlarmSpecification: {Alarms: ['a, b', c, !GetAtt D.Name]}}",
         &[
-            "mode=drain; batch=10%; max-surge=0%; max-unavailable=10%; checkpoints=20%; bake=1h; alarms=c; standby=wait; ?Alarms; !Strategy; !DesiredConfiguration; !CheckpointPercentages; !Alarm \"a, b\"; !SkipMatching off",
+            "mode=drain; batch=10%; max-surge=0%; max-unavailable=10%; checkpoints=20%; bake=1h; ready-timeout=1h 5m; alarms=c; standby=wait; ?Alarms; !Strategy; !DesiredConfiguration; !CheckpointPercentages; !Alarm \"a, b\"; !SkipMatching off",
         ],
     );
 }

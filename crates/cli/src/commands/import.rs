@@ -1,6 +1,5 @@
 //! `changeover import`: prints the tags that equal another tool's rolling settings.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,7 +8,7 @@ use anyhow::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A CloudFormation or Heat template, an Ansible playbook, or instance refresh preferences; - for standard input
+    /// A CloudFormation or Heat template, a Terraform file or directory, an Ansible playbook, or instance refresh preferences; - for standard input
     file: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -20,7 +19,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let import = if args.file.as_os_str() == "-" {
         changeover_import::import(io::stdin())
     } else {
-        File::open(&args.file).map_err(Into::into).and_then(changeover_import::import)
+        changeover_import::import_path(&args.file)
     };
     let import = import.with_context(|| format!("cannot import {}", args.file.display()))?;
     if args.json {

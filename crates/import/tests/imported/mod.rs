@@ -1,5 +1,8 @@
 //! Imports a text, and checks on the way that changeover accepts every tag.
 
+// Each test file uses a part of this.
+#![allow(dead_code)]
+
 use changeover_core::Units;
 use changeover_core::policy::{PREFIX, Policy};
 use changeover_import::{Group, import};
@@ -14,6 +17,11 @@ pub fn groups(file: impl AsRef<[u8]>) -> Vec<Group> {
         assert!((1..20).map(Units).all(|desired| policy.budgets(desired).can_move(desired)), "{group}");
     }
     groups
+}
+
+#[track_caller]
+pub fn check(file: &str, expected: &[&str]) {
+    assert_eq!(groups(file).iter().map(summary).collect::<Vec<_>>(), expected, "{file}");
 }
 
 /// The tags on one line, then each setting that was not read (`?`) or has no equal (`!`).
