@@ -30,8 +30,17 @@ const ARNS = {
   "AWS::SNS::Topic": (name) => arn("sns", name),
 };
 
+const load = (path) => parse(readFileSync(new URL(`../../${path}`, import.meta.url), "utf8"), { customTags: tags });
+
+/** A function's tags, as the condition keys of a request to it. */
+export function tagsOf(id) {
+  const { Globals, Resources } = load("infra/template.yaml");
+  const all = { ...Globals.Function.Tags, ...Resources[id].Properties.Tags };
+  return Object.fromEntries(Object.entries(all).map(([key, value]) => [`aws:ResourceTag/${key}`, value]));
+}
+
 export function policies(path, id, parameters = {}) {
-  const template = parse(readFileSync(new URL(`../../${path}`, import.meta.url), "utf8"), { customTags: tags });
+  const template = load(path);
   const lookUp = (name) => {
     const known = PSEUDO[name] ?? parameters[name] ?? template.Parameters[name]?.Default;
     const resource = name.replace(/\.Arn$/, "");

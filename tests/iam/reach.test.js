@@ -3,24 +3,36 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { runSimulation } from "@cloud-copilot/iam-simulate";
-import { ACCOUNT, arn, policies } from "./policies.js";
+import { ACCOUNT, arn, policies, tagsOf } from "./policies.js";
 
-const FUNCTIONS = ["LifecycleHook", "DrainEvents", "Trigger", "Sweeper", "BatchStep", "Repoint", "CustomResource", "Removal"];
-const DRAINERS = ["LifecycleHook", "DrainEvents", "Sweeper", "BatchStep"];
+const FUNCTIONS = [
+  ...["LifecycleHook", "DrainEvents", "Trigger", "Sweeper", "BatchStep"],
+  ...["Repoint", "Request", "Operator", "CustomResource", "Removal"],
+];
+const DRAINERS = ["LifecycleHook", "DrainEvents", "Sweeper", "BatchStep", "Operator"];
 const role = (name, parameters) => policies("infra/template.yaml", `${name}Function`, parameters);
 const person = (...ids) => ids.flatMap((id) => policies("infra/policies/template.yaml", id));
 
 const GROUP = arn("autoscaling", "autoScalingGroup:1:autoScalingGroupName/web");
 const INSTANCE = arn("ec2", "instance/i-1");
 const TABLE = arn("dynamodb", "table/changeover-Table-X1");
+const MACHINE = arn("states", "stateMachine:changeover-rollout");
 const MANAGED = { "autoscaling:ResourceTag/changeover:mode": "roll" };
 const IN_SET = { "aws:ResourceTag/changeover:set": "db" };
+const SETS = { AllowSets: "true" };
+
+// KMS's default, which leaves it to IAM.
+const KEY_POLICY = {
+  Version: "2012-10-17",
+  Statement: [{ Effect: "Allow", Principal: { AWS: `arn:aws:iam::${ACCOUNT}:root` }, Action: "kms:*", Resource: "*" }],
+};
 
 async function may(documents, action, resource, contextVariables = {}) {
   const simulation = {
     identityPolicies: documents.map((policy, index) => ({ name: `policy${index}`, policy })),
     serviceControlPolicies: [],
     resourceControlPolicies: [],
+    resourcePolicy: action.startsWith("kms:") ? KEY_POLICY : undefined,
     request: {
       action,
       principal: `arn:aws:iam::${ACCOUNT}:role/under-test`,
@@ -47,8 +59,6 @@ test("only a tagged group can be changed", async () => {
   const writers = {
     ...Object.fromEntries([...steps, "EnterStandby", "ExitStandby", "SetInstanceHealth"].map((it) => [it, ["BatchStep"]])),
     UpdateAutoScalingGroup: ["BatchStep", "Repoint"],
-    CompleteLifecycleAction: DRAINERS,
-    RecordLifecycleActionHeartbeat: DRAINERS,
     PutLifecycleHook: ["Trigger", "Sweeper"],
     DeleteLifecycleHook: ["Trigger", "Sweeper", "Removal"],
     ExecutePolicy: ["Sweeper"],
@@ -62,6 +72,13 @@ test("only a tagged group can be changed", async () => {
   }
 });
 
+test("a hook can be answered in a group that has lost its tag", async () => {
+  for (const action of ["CompleteLifecycleAction", "RecordLifecycleActionHeartbeat"]) {
+    await only(DRAINERS, `autoscaling:${action}`, GROUP, MANAGED);
+    await only(DRAINERS, `autoscaling:${action}`, GROUP, {});
+  }
+});
+
 test("only the stack's own rule for stopped tasks can be switched, and none can be changed", async () => {
   const [own, other] = ["changeover-stops-5d1c", "changeover-stops-77aa"].map((name) => arn("events", `rule/${name}`));
   await only(DRAINERS, "events:EnableRule", own);
@@ -71,15 +88,25 @@ test("only the stack's own rule for stopped tasks can be switched, and none can 
   await only([], "events:PutRule", own);
 });
 
-test("only a set's instances can be stopped, and only their type changed", async () => {
-  for (const action of ["ec2:StopInstances", "ec2:StartInstances"]) {
-    await only(["BatchStep"], action, INSTANCE, IN_SET);
-    await only([], action, INSTANCE, {});
+const change = (attribute, value) => ({ "ec2:Attribute": attribute, [`ec2:Attribute/${attribute}`]: value });
+
+test("only a set's instances can be stopped or retyped, and only if the stack allows sets", async () => {
+  for (const action of ["ec2:StopInstances", "ec2:StartInstances", "ec2:ModifyInstanceAttribute", "ssm:SendCommand"]) {
+    const context = action.includes("Modify") ? change("InstanceType", "t3.micro") : {};
+    await only(["BatchStep"], action, INSTANCE, { ...IN_SET, ...context }, SETS);
+    await only([], action, INSTANCE, { ...IN_SET, ...context });
+    await only([], action, INSTANCE, context, SETS);
   }
-  await only(["BatchStep"], "ec2:ModifyInstanceAttribute", INSTANCE, { ...IN_SET, "ec2:Attribute": "InstanceType" });
-  await only([], "ec2:ModifyInstanceAttribute", INSTANCE, { ...IN_SET, "ec2:Attribute": "UserData" });
-  await only([], "ec2:ModifyInstanceAttribute", INSTANCE, { "ec2:Attribute": "InstanceType" });
-  await only([], "ec2:TerminateInstances", INSTANCE, IN_SET);
+  const grant = ["kms:CreateGrant", arn("kms", "key/1"), { "kms:GrantIsForAWSResource": "true", "kms:ViaService": "ec2.us-east-1.amazonaws.com" }];
+  await only(["BatchStep"], ...grant, SETS);
+  await only([], ...grant);
+  await only([], "ec2:TerminateInstances", INSTANCE, IN_SET, SETS);
+});
+
+test("no attribute but the type can be changed, even if EC2 does not name it", async () => {
+  for (const context of [change("UserData", "IyE="), { "ec2:Attribute/UserData": "IyE=" }, {}]) {
+    await only([], "ec2:ModifyInstanceAttribute", INSTANCE, { ...IN_SET, ...context }, SETS);
+  }
 });
 
 test("only changeover- documents can be run, and only in a group or a set", async () => {
@@ -87,8 +114,7 @@ test("only changeover- documents can be run, and only in a group or a set", asyn
   await only([], "ssm:SendCommand", arn("ssm", "document/wipe"));
   await only([], "ssm:SendCommand", arn("ssm", "document/AWS-RunShellScript"));
   await only(DRAINERS, "ssm:SendCommand", INSTANCE, { "ssm:resourceTag/aws:autoscaling:groupName": "web" });
-  await only(["BatchStep"], "ssm:SendCommand", INSTANCE, IN_SET);
-  await only([], "ssm:SendCommand", INSTANCE, {});
+  await only([], "ssm:SendCommand", INSTANCE, {}, SETS);
 });
 
 test("a check can be a changeover- function or a probe, and the only handler that is invoked is repoint", async () => {
@@ -99,6 +125,8 @@ test("a check can be a changeover- function or a probe, and the only handler tha
   await invoke([], "changeover-RemovalFunction-X1", "handler");
   await invoke(["Trigger", "Sweeper", "BatchStep"], "changeover-RepointFunction-X1", "handler");
   await invoke([], "billing");
+  await invoke([], "changeover-OperatorFunction-X1", "handler");
+  await invoke(["CustomResource"], "changeover-RequestFunction-X1", "handler");
 });
 
 test("ClusterPattern keeps ECS writes to its clusters, and services are out of reach", async () => {
@@ -118,7 +146,7 @@ test("ClusterPattern keeps ECS writes to its clusters, and services are out of r
 });
 
 test("parameters cannot be read directly, unless they are named as images", async () => {
-  const resolvers = ["Trigger", "Sweeper", "BatchStep", "Repoint", "CustomResource"];
+  const resolvers = ["Trigger", "Sweeper", "BatchStep", "Repoint", "Request", "Operator", "CustomResource"];
   const [secret, image] = [arn("ssm", "parameter/db/password"), arn("ssm", "parameter/images/web")];
   const direct = { "aws:ViaAWSService": "false" };
   await only([], "ssm:GetParameters", secret, direct);
@@ -154,23 +182,46 @@ test("only the repoint function writes what it has seen, and it writes nothing e
   assert.ok(!(await may(role("Repoint"), "dynamodb:PutItem", TABLE)));
 });
 
-test("the function that other stacks invoke cannot write a record or start a rollout", async () => {
+test("the function that other stacks invoke cannot write a record or start an execution", async () => {
   assert.ok(await may(role("CustomResource"), "dynamodb:GetItem", TABLE));
   assert.ok(!(await may(role("CustomResource"), "dynamodb:PutItem", TABLE)));
-  await only(["Trigger", "Sweeper", "BatchStep"], "states:StartExecution", arn("states", "stateMachine:changeover-rollout"));
+  await only(["Trigger", "Sweeper", "BatchStep", "Request", "Operator"], "states:StartExecution", MACHINE);
   await only([], "dynamodb:GetItem", arn("dynamodb", "table/orders"));
 });
 
-test("a reader reads, CI also starts, and an operator also gives orders", async () => {
+const record = (kind) => ({ "dynamodb:LeadingKeys": [kind] });
+
+test("a reader reads, CI also sends requests, and an operator also gives orders", async () => {
   const everyone = [person("Reader"), person("Reader", "Ci"), person("Reader", "Operator")];
   const who = (...request) => Promise.all(everyone.map((documents) => may(documents, ...request)));
-  const record = (kind) => ({ "dynamodb:LeadingKeys": [kind] });
+  const invoke = (name) => who("lambda:InvokeFunction", arn("lambda", `function:changeover-${name}-X1`), tagsOf(`${name}Function`));
   assert.deepEqual(await who("dynamodb:Query", TABLE), [true, true, true]);
-  assert.deepEqual(await who("dynamodb:PutItem", TABLE, record("rollout")), [false, true, true]);
-  assert.deepEqual(await who("dynamodb:PutItem", TABLE, record("intent")), [false, false, true]);
-  assert.deepEqual(await who("autoscaling:CompleteLifecycleAction", GROUP, MANAGED), [false, false, true]);
-  assert.deepEqual(await who("autoscaling:CompleteLifecycleAction", GROUP), [false, false, false]);
-  assert.deepEqual(await who("autoscaling:UpdateAutoScalingGroup", GROUP, MANAGED), [false, false, false]);
+  assert.deepEqual(await invoke("Request"), [false, true, true]);
+  assert.deepEqual(await invoke("Operator"), [false, false, true]);
+  for (const name of FUNCTIONS.filter((name) => name !== "Request" && name !== "Operator")) {
+    assert.deepEqual(await invoke(name), [false, false, false], name);
+  }
+});
+
+test("nobody writes a record, starts an execution or changes a group with their own rights", async () => {
+  const writes = ["PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"];
+  for (const request of [
+    ...writes.flatMap((action) => ["rollout", "intent", "drain"].map((kind) => [`dynamodb:${action}`, TABLE, record(kind)])),
+    ["states:StartExecution", MACHINE],
+    ["states:SendTaskSuccess", "*"],
+    ["autoscaling:CompleteLifecycleAction", GROUP, MANAGED],
+    ["autoscaling:UpdateAutoScalingGroup", GROUP, MANAGED],
+    ["ecs:StopTask", arn("ecs", "task/prod/1")],
+    ["ssm:SendCommand", arn("ssm", "document/changeover-leave")],
+  ]) {
+    assert.ok(!(await may(person("Reader", "Ci", "Operator"), ...request)), request[0]);
+  }
+});
+
+test("the function that serves CI writes no order", async () => {
+  assert.ok(await may(role("Request"), "dynamodb:PutItem", TABLE, record("rollout")));
+  assert.ok(!(await may(role("Request"), "dynamodb:PutItem", TABLE, record("intent"))));
+  assert.ok(!(await may(role("Request"), "dynamodb:DeleteItem", TABLE, record("rollout"))));
 });
 
 test("an instance can signal for itself, and tag nothing else", async () => {

@@ -215,6 +215,19 @@ fn a_host_is_set_to_draining_unless_it_just_was_or_someone_ended_a_drain_by_hand
 }
 
 #[test]
+fn an_instance_does_not_go_without_a_document_whose_tag_is_mistyped() {
+    for (key, value, is_held) in [
+        ("changeover:drain-documnet", "changeover-leave", true),
+        ("changeover:drain-document", "changover-leave", true),
+        ("changeover:drain-timeuot", "1h", false),
+    ] {
+        let policy = Policy::read([("changeover:mode", "drain"), (key, value)]);
+        let verdict = verdict(&drain(&[], &[0, 12]), &DrainObservation::default(), &policy, at(12));
+        assert_eq!(holds(verdict), is_held, "{key}={value}");
+    }
+}
+
+#[test]
 fn a_refused_document_is_sent_again_for_ten_minutes() {
     let mut drain = drain(&[], &[0, 12]);
     let refused = || Err(SendFailure::UnknownInstance("InvalidInstanceId".into()));

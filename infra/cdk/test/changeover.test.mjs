@@ -49,7 +49,13 @@ test("what is not asked for is left out", () => {
   const stack = new cdk.Stack();
   new Changeover(stack, "Changeover", { alarms: false, allowTemplateRollback: false });
   const text = JSON.stringify(Template.fromStack(stack).toJSON());
-  assert.doesNotMatch(text, /ProbeFunction|CloudWatch::Alarm|AlertSubscription|ec2:RunInstances|PermissionsBoundary|Fn::If/);
+  assert.doesNotMatch(text, /ProbeFunction|CloudWatch::Alarm|AlertSubscription|ec2:RunInstances|ec2:StopInstances|PermissionsBoundary|Fn::If/);
+});
+
+test("sets can be allowed", () => {
+  const stack = new cdk.Stack();
+  new Changeover(stack, "Changeover", { allowSets: true });
+  assert.match(JSON.stringify(Template.fromStack(stack).toJSON()), /ec2:StopInstances/);
 });
 
 test("every parameter that the release leaves open has a property", () => {
@@ -85,7 +91,7 @@ test("cdk-nag sees the roles and functions, and finds nothing that is not explai
 
 test("a managed group is tagged, and can make the deployment wait", () => {
   const stack = new cdk.Stack();
-  Changeover.fromStackName(stack, "Changeover").manage(groupIn(stack), { batch: "25%", wait: true });
+  Changeover.fromStackName(stack, "Changeover").manage(groupIn(stack), { batch: "25%", wait: true, failOnTimeout: true });
   const template = Template.fromStack(stack);
   template.hasResourceProperties("AWS::AutoScaling::AutoScalingGroup", {
     Tags: Match.arrayWith([
@@ -96,6 +102,7 @@ test("a managed group is tagged, and can make the deployment wait", () => {
   const [{ Properties }] = Object.values(template.findResources("Custom::ChangeoverRollout"));
   assert.deepEqual(Properties.ServiceToken, { "Fn::ImportValue": "changeover-ServiceToken" });
   assert.match(Properties.Group.Ref, /^WebASG/);
+  assert.equal(Properties.FailOnTimeout, true);
   assert.match(JSON.stringify(Properties.Version), /LatestVersionNumber/);
   assert.deepEqual(warnings(stack), []);
 });

@@ -89,3 +89,18 @@ fn a_name_with_a_dash_is_printed_as_it_must_be_typed() {
     assert_eq!(each(&cloud.json("status")["groups"], "group"), ["-web"]);
     assert_eq!(cloud.result()["outside_writes"], json!([]));
 }
+
+#[test]
+fn doctor_lists_the_records_once_for_all_groups() {
+    let queries = |count: usize| {
+        let groups: String = (0..count).map(|index| EMPTY.replace("web", &format!("web{index}"))).collect();
+        let cloud = Cloud::serve(&groups, 1);
+        assert_eq!(each(&cloud.json("doctor")["groups"], "group").len(), count);
+        let calls = &cloud.result()["outside_calls"];
+        ["dynamodb:Query", "autoscaling:DescribeAutoScalingGroups"]
+            .map(|action| calls[action].as_u64().unwrap())
+    };
+    let [records, groups] = queries(1);
+    // Drains change by the second, so they are read as each group's turn comes.
+    assert_eq!(queries(8), [records + 7, groups]);
+}

@@ -12,6 +12,8 @@ use crate::time::{passed, seconds};
 /// The line with which a document asks for its instance to go last.
 const GO_LAST: &str = "changeover:last";
 
+const FUNCTION: &str = "check-function";
+
 pub struct Scripts;
 
 #[derive(Debug, PartialEq)]
@@ -21,7 +23,8 @@ pub enum CheckStep {
     ReadCommand {
         document: String,
         sent: Timestamp,
-        failed_before: Option<String>,
+        /// What stays recorded while the command runs.
+        running: Check,
     },
     Invoke {
         function: String,
@@ -38,18 +41,20 @@ pub struct FunctionReply {
 }
 
 fn first_step(check: Option<Check>, policy: &Policy, now: Timestamp) -> CheckStep {
-    let running = |failed_before| CheckStep::Record(Check::Running { sent: now, failed_before });
+    let running = |failed_before, by_function| {
+        CheckStep::Record(Check::Running { sent: now, failed_before, by_function })
+    };
     match (check, policy.check_document.clone()) {
         (Some(check @ Check::Passed { .. }), _) => CheckStep::Record(check),
         (Some(check @ Check::Failed { at, .. }), _) if !passed(at, seconds(10), now) => {
             CheckStep::Record(check)
         }
         (_, None) => after_document(false, policy, now),
-        (Some(Check::Running { sent, failed_before }), Some(document)) => {
-            CheckStep::ReadCommand { document, sent, failed_before }
+        (Some(running @ Check::Running { sent, .. }), Some(document)) => {
+            CheckStep::ReadCommand { document, sent, running }
         }
-        (Some(Check::Failed { detail, .. }), Some(_)) => running(Some(detail)),
-        (None, Some(_)) => running(None),
+        (Some(Check::Failed { setting, detail, .. }), Some(_)) => running(Some(detail), setting == FUNCTION),
+        (None, Some(_)) => running(None, false),
     }
 }
 
@@ -63,7 +68,7 @@ fn after_document(last: bool, policy: &Policy, now: Timestamp) -> CheckStep {
 pub fn after_command(
     state: CommandState,
     sent: Timestamp,
-    failed_before: Option<String>,
+    running: Check,
     policy: &Policy,
     now: Timestamp,
 ) -> CheckStep {
@@ -77,9 +82,7 @@ pub fn after_command(
         CommandState::NotFound if passed(sent, seconds(60), now) => {
             Check::document_failed("it did not start".into(), now)
         }
-        CommandState::NotFound | CommandState::Running | CommandState::Pending { .. } => {
-            Check::Running { sent, failed_before }
-        }
+        CommandState::NotFound | CommandState::Running | CommandState::Pending { .. } => running,
     })
 }
 
@@ -89,7 +92,7 @@ pub fn after_function(reply: Result<FunctionReply, String>, last: bool, now: Tim
         Ok(reply) => reply.reason.map_or("not ready".into(), |reason| reason.chars().take(200).collect()),
         Err(error) => error,
     };
-    Check::Failed { at: now, setting: "check-function".into(), detail }
+    Check::Failed { at: now, setting: FUNCTION.into(), detail }
 }
 
 impl Gate for Scripts {
@@ -112,8 +115,8 @@ impl Gate for Scripts {
         match seen.fleet.evidence.checks.get(&member.id) {
             Some(Check::Passed { .. }) => None,
             Some(Check::Failed { setting, detail, .. }) => Some(GateFailure::check(setting, detail)),
-            Some(Check::Running { failed_before: Some(detail), .. }) => {
-                Some(GateFailure::check("check-document", detail))
+            Some(Check::Running { failed_before: Some(detail), by_function, .. }) => {
+                Some(GateFailure::check(if *by_function { FUNCTION } else { "check-document" }, detail))
             }
             _ => Some(GateFailure::check("check-document", "it is running")),
         }

@@ -49,9 +49,22 @@ pub struct InstanceRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
-    Running { sent: Timestamp, failed_before: Option<String> },
-    Failed { at: Timestamp, setting: String, detail: String },
-    Passed { at: Timestamp, last: bool },
+    Running {
+        sent: Timestamp,
+        failed_before: Option<String>,
+        /// That failure was the function's, which is only invoked once the document has passed again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_function: bool,
+    },
+    Failed {
+        at: Timestamp,
+        setting: String,
+        detail: String,
+    },
+    Passed {
+        at: Timestamp,
+        last: bool,
+    },
 }
 
 impl Check {

@@ -58,7 +58,7 @@ fn each_replacement_has_its_reason() {
     run.rollout = Rollout::new("web", request, None, None, 1, run.world.now);
     assert_eq!(reasons(&mut run), [Some(Reason::Requested), None]);
 
-    (run.rollout, run.world.image) = (done.undoing("test", 2, run.world.now), 1);
+    (run.rollout, run.world.image) = (done.undoing(&Request::default(), 2, run.world.now), 1);
     assert_eq!(reasons(&mut run), [Some(Reason::FailedSource); 2]);
     assert_eq!((run.finish(1), run.rollout.reasons()), (Outcome::RolledBack, vec![Reason::FailedSource]));
 }

@@ -130,15 +130,16 @@ fn only_new_instances_are_probed_unless_the_group_is_stateful() {
 fn a_document_is_recorded_before_it_is_sent_and_is_sent_once() {
     let mut run = booted("check-document=changeover-a check-function=changeover-b");
     let (mut seen, sent) = (observe(&mut run), run.world.now);
-    let running = Check::Running { sent, failed_before: None };
+    let running = Check::Running { sent, failed_before: None, by_function: false };
     assert_eq!(reads(&seen), [Read::Checks(vec![(new(), CheckStep::Record(running.clone()))])]);
     seen.fleet.evidence.checks.insert(new(), running.clone());
     seen.track();
     assert_eq!(seen.rollout.checks_to_send(&run.rollout), [(new(), sent)]);
     assert_eq!(seen.rollout.checks_to_send(&seen.rollout), []);
 
-    let after = |state, second| after_command(state, sent, None, &seen.policy, sent + seconds(second));
-    assert_eq!(after(CommandState::NotFound, 59), CheckStep::Record(running));
+    let after =
+        |state, second| after_command(state, sent, running.clone(), &seen.policy, sent + seconds(second));
+    assert_eq!(after(CommandState::NotFound, 59), CheckStep::Record(running.clone()));
     assert!(matches!(after(CommandState::NotFound, 60), CheckStep::Record(Check::Failed { .. })));
     let succeeded = CommandState::Succeeded { output: "leader\r\n changeover:last \r\n".into() };
     assert_eq!(after(succeeded, 5), CheckStep::Invoke { function: "changeover-b".into(), last: true });

@@ -80,10 +80,10 @@ async fn check(aws: &Aws, seen: &Observation, instance: &InstanceId, mut step: C
     loop {
         step = match step {
             CheckStep::Record(check) => return Ok(check),
-            CheckStep::ReadCommand { document, sent, failed_before } => {
+            CheckStep::ReadCommand { document, sent, running } => {
                 let state =
                     aws.command_state(&Command { document: &document, instance, since: sent }).await?;
-                after_command(state, sent, failed_before, &seen.policy, aws.now())
+                after_command(state, sent, running, &seen.policy, aws.now())
             }
             CheckStep::Invoke { function, last } => {
                 let address = seen.rollout.instances.get(instance).and_then(|record| record.address);

@@ -70,6 +70,7 @@ impl Cloud {
 
     fn admit(&mut self, call: &Call, action: &str) -> Result<(), ApiError> {
         let Caller::Invocation(id) = self.caller else {
+            *self.recorded.outside_calls.entry(action.to_owned()).or_default() += 1;
             self.recorded.outside_writes.extend(call.writes().then(|| action.to_owned()));
             return Ok(());
         };

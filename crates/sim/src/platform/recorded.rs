@@ -24,6 +24,7 @@ pub struct Recorded {
     pub denied: BTreeSet<String>,
     pub rights_used: BTreeSet<(String, String)>,
     pub outside_writes: Vec<String>,
+    pub outside_calls: BTreeMap<String, u64>,
     pub commands: Vec<Value>,
     pub skipped: Vec<String>,
     pub replies: BTreeMap<usize, Reply>,
@@ -61,8 +62,9 @@ impl Usage {
 
 impl Cloud {
     pub(crate) fn result(&self) -> Value {
-        let Recorded { usage, alerts, events, denied, outside_writes, commands, skipped, .. } =
-            &self.recorded;
+        let Recorded {
+            usage, alerts, events, denied, outside_writes, outside_calls, commands, skipped, ..
+        } = &self.recorded;
         let gb_seconds = seconds(usage.megabyte_millis) / 1024.0;
         let usd = usage.transitions as f64 * PER_TRANSITION
             + gb_seconds * PER_GB_SECOND
@@ -97,6 +99,7 @@ impl Cloud {
         result["events"] = json!(events);
         result["denied"] = json!(denied);
         result["outside_writes"] = json!(outside_writes);
+        result["outside_calls"] = json!(outside_calls);
         result["commands"] = json!(commands);
         result["skipped"] = json!(skipped);
         result

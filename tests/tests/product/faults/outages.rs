@@ -59,6 +59,8 @@ fn with_outage(text: &str, operation: &str, code: &str, from: &str) -> (Value, V
     let outage = format!(
         "[[event]]\nat = '{from}'\ndo = 'fail-calls'\noperation = '{operation}'\ncode = '{code}'\nfor = '1h'\n"
     );
+    // A run in which nothing can happen would otherwise end before the outage does.
+    let outage = format!("{outage}[[event]]\nat = '65m'\ndo = 'alarm'\nname = 'later'\nstate = 'OK'\n");
     let mut simulation =
         changeover::simulation::start(&scenario(&format!("{text}{outage}")), Options::default()).unwrap();
     simulation.run_until(Moment(40 * MINUTE));

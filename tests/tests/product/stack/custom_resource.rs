@@ -82,8 +82,7 @@ fn a_sound_rollout_that_outlasts_it_is_not_reversed() {
 fn a_group_in_which_nothing_works_fails_it() {
     let resize = r#"{ at = "2m", do = "resize", group = "web", desired = 1, max = 1 }"#;
     let broken = UPDATE.replace(" }", r#", flaw = "no-capacity" }"#);
-    let text =
-        fleet("", "mode=roll", &[&broken, resize]).replace("desired = 3", "desired = 0").replace("70m", "9m");
+    let text = fleet("", "mode=roll", &[&broken, resize]).replace(" = 3", " = 0").replace("70m", "9m");
     Run::of(&text, vec![update(240)]).answered("FAILED", "its launches are failing");
 }
 

@@ -54,7 +54,7 @@ fn ci_cannot_get_round_an_approval_with_flags() {
         (GATED, "request", json!({ "checkpoints": "100%" }), false),
         ("mode=drain approval=yse", "request", json!({ "approval": "no" }), false),
         (GATED, "operator", json!({ "approval": "no" }), true),
-        ("mode=drain", "request", json!({ "batch": "2" }), true),
+        ("mode=drain", "request", json!({ "warmup": "10s" }), true),
     ] {
         let (run, replies) =
             replies(tags, vec![ask(function, 70, json!({ "roll": "web" }), json!({ "overrides": flags }))]);

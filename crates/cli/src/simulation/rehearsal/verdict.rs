@@ -137,9 +137,15 @@ impl Rehearsal {
         let (result, scenario) = (&self.outcome.result, &self.script.scenario);
         let figures = &result["groups"][&scenario.groups[0].name];
         let lowest = number(&figures["lowest_serving_units"]);
+        let cause = match scenario.groups[0].weights.iter().any(|weight| *weight > 1) {
+            true => {
+                "Auto Scaling rebalances a weighted group's zones after a rollout, with no regard for the gates. If it is \
+                     not that, instances pass the gates before they work"
+            }
+            false => "Instances pass the gates before they work",
+        };
         let mut harms = Vec::from_iter((lowest < floor.into()).then(|| {
-            format!("Serving capacity would fall to {lowest}, below the floor of {floor}, because instances pass the gates \
-                     before they work. Add a check, or raise changeover:warmup.")
+            format!("Serving capacity would fall to {lowest}, below the floor of {floor}. {cause}: add a check, or raise changeover:warmup.")
         }));
         for service in &scenario.services {
             let (lowest, name) =
