@@ -3,7 +3,6 @@
 
 use super::{InstanceView, PlanContext, ids, processes, waits};
 use crate::Lifecycle;
-
 use crate::rollout::{Action, StateName, Step, Wait};
 use crate::time::{BROKEN_AFTER, passed, seconds};
 

@@ -53,7 +53,7 @@ pub enum Check {
         sent: Timestamp,
         failed_before: Option<String>,
         /// That failure was the function's, which is only invoked once the document has passed again.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        #[serde(default, skip_serializing_if = "Not::not")]
         by_function: bool,
     },
     Failed {

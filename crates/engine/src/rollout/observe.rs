@@ -7,7 +7,6 @@ use changeover_core::drain::Drain;
 use changeover_core::gates::BUILT_IN;
 use changeover_core::planner::Observation;
 use changeover_core::rollout::{Change, ConflictingUpdate, Rollout};
-
 use changeover_core::{
     Cluster, Ec2Instances, Fleet, Group, GroupKind, Lifecycle, Match, Source, Stage, Target,
 };
@@ -101,10 +100,8 @@ async fn read_workload(
 /// What else is going on in the group: other updates, alarms, failed launches and the warm pool.
 async fn read_group(engine: &Engine, seen: &mut Observation) -> Result<()> {
     let (aws, group) = (&engine.aws, &seen.fleet.group);
-
     let names = if seen.rollout.is_rolling_back() { &[][..] } else { &seen.policy.alarms };
     let alarms = aws.alarms_not_ok(names, seen.rollout.alarms_count_since());
-
     let failed_launch =
         async { if group.is_short() { aws.failed_launch(&group.name).await } else { Ok(None) } };
     let found = futures_util::try_join!(conflicting_update(aws, group), alarms, failed_launch)?;

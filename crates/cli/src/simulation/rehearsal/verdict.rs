@@ -140,7 +140,7 @@ impl Rehearsal {
         let cause = match scenario.groups[0].weights.iter().any(|weight| *weight > 1) {
             true => {
                 "Auto Scaling rebalances a weighted group's zones after a rollout, with no regard for the gates. If it is \
-                     not that, instances pass the gates before they work"
+                 not that, instances pass the gates before they work"
             }
             false => "Instances pass the gates before they work",
         };
