@@ -50,6 +50,7 @@ fn an_error_in_plan_never_reads_as_changes() {
 #[test]
 fn doctor_finds_each_trouble_and_no_other() {
     read(|cloud| {
+        cloud.until_phase("legacy", "outdated");
         let report = cloud.run("doctor --json").gives(2, &[]).json();
         let checks = |findings: &Value, level: &str| {
             let found = findings.as_array().unwrap().iter().filter(|it| it["level"] == level);
