@@ -70,11 +70,14 @@ fn wanted(cx: &PlanContext) -> Decision {
         .unwrap_or_else(|| replace(cx))
 }
 
-/// Instances that were taken and are no longer to go: the target turned back to theirs, or the
-/// rollout has stalled.
+/// Instances that were taken and are not to go now: the target turned back to theirs, the rollout has
+/// stalled, or they await a proof that no instance can give.
 fn put_back_spared(cx: &PlanContext) -> Option<Step> {
     let all = matches!(cx.rollout.direction, Direction::Stalled { .. }) || cx.rollout.is_repointing();
-    restore::put_back(cx, &cx.all(|it| it.state == State::Taken && (all || !it.is_old())))
+    restore::put_back(
+        cx,
+        &cx.all(|it| it.state == State::Taken && (all || !it.is_old() || proof::is_out_of_reach(cx, it))),
+    )
 }
 
 fn held_up(cx: &PlanContext) -> Option<Step> {

@@ -13,9 +13,9 @@ use crate::{Units, strategy};
 
 /// The instances still to be taken, in the order in which they go.
 ///
-/// Those that do no work come first. Then the `changeover:order` tag counts, then the services that an
-/// instance would prove, then emptiness, the zone with the most outdated instances, the fewest tasks and
-/// the greatest age. One whose check asked to go last is last.
+/// Those that do no work come first, and then the superseded. Next the `changeover:order` tag counts, then
+/// the services that an instance would prove, emptiness, the zone with the most outdated instances, the
+/// fewest tasks and the greatest age. One whose check asked to go last is last.
 pub fn queue<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
     let mut queue = queue_without_proof(cx);
     let classes = queue.chunk_by_mut(|one, other| class(one) == class(other));
@@ -23,9 +23,9 @@ pub fn queue<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
     queue
 }
 
-fn class(view: &InstanceView) -> (bool, bool, i64) {
+fn class(view: &InstanceView) -> (bool, bool, bool, i64) {
     let last = matches!(view.record.check, Some(Check::Passed { last: true, .. }));
-    (view.state == State::Serving, last, view.record.order.unwrap_or(i64::MAX))
+    (view.state == State::Serving, last, !view.is_superseded, view.record.order.unwrap_or(i64::MAX))
 }
 
 fn queue_without_proof<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{InstanceView, PlanContext, control_group, ids, recovery, waits};
 use crate::drain::{Claim, Drain, Hold, TaskKind};
 use crate::policy::show_duration;
-use crate::rollout::{Action, Decision, Inspection, StateName, Step, Wait};
+use crate::rollout::{Action, Decision, Inspection, Role, StateName, Step, Wait};
 use crate::time::{passed, seconds};
 use crate::{Cluster, Units, strategy};
 
@@ -96,6 +96,15 @@ pub fn advance(cx: &PlanContext, taken: &[InstanceView], claim: Claim) -> Option
 pub(super) fn missing(cx: &PlanContext, view: &InstanceView) -> Option<(String, Timestamp)> {
     let Keep::Unproved(service) = keeps(cx, view, Claim::MoveTasks)? else { return None };
     Some((service, view.taken?.at + cx.policy.ready_timeout + cx.policy.prove_for))
+}
+
+/// Whether it was drained for a source that is now superseded, whose instances hold the surge and must go first.
+pub(super) fn is_out_of_reach(cx: &PlanContext, view: &InstanceView) -> bool {
+    !view.is_superseded
+        && cx.rollout.progress.put_back < Some(cx.rollout.targets.since)
+        && cx.any(|it| it.is_superseded && it.is_queued())
+        && !cx.any(|it| it.role == Role::New && it.is_present())
+        && missing(cx, view).is_some()
 }
 
 /// Why the clock for a service's proof does not run.

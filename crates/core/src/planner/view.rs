@@ -37,6 +37,8 @@ pub struct InstanceView<'a> {
     pub state: State,
     /// What the policy says to do about its scale-in protection or standby, if it has either.
     pub handling: Option<Handling>,
+    /// A container instance of a source that this rollout has since turned away from, perhaps because it is bad.
+    pub is_superseded: bool,
 }
 
 pub fn ids<'a>(views: impl IntoIterator<Item = &'a InstanceView<'a>>) -> Vec<InstanceId> {
@@ -85,7 +87,10 @@ impl<'a> InstanceView<'a> {
             State::Standby => Some(policy.standby),
             _ => owner_protects.then_some(policy.protected),
         };
-        Some(InstanceView { member, record, host, drain, taken, role: rollout.role(member), state, handling })
+        let role = rollout.role(member);
+        let is_superseded =
+            role == Role::Replace(Reason::Outdated) && host.is_some() && rollout.is_from_tried_target(member);
+        Some(InstanceView { member, record, host, drain, taken, role, state, handling, is_superseded })
     }
 
     pub fn id(&self) -> InstanceId {

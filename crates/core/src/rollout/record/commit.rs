@@ -143,7 +143,10 @@ impl Rollout {
         self.0.restore.before(action, now);
         match action {
             Action::Cordon(ids) => self.mark(ids, |record| record.cordoned = true),
-            Action::Repoint(target) => self.0.recent.expect(target),
+            Action::Repoint(target) => {
+                self.0.recent.expect(target);
+                self.0.progress.has_repointed = true;
+            }
             Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => {
                 self.note_terminated(instances, fleet, true);
                 self.0.progress.last_change = Some(now);

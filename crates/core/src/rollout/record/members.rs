@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Direction, InstanceRecord, Progress, Rollout, Scope};
 use crate::planner::zones;
 use crate::policy::Policy;
-use crate::rollout::{Action, SizeBaseline};
+use crate::rollout::SizeBaseline;
 use crate::set::is_set;
 use crate::text::some_of;
 use crate::time::passed;
@@ -179,8 +179,8 @@ impl Rollout {
     fn turn_rollback(&mut self, target: &Target) {
         let Targets { tried, previous, .. } = &self.targets;
         // A copy of a version has a number that nobody knew beforehand.
-        let may_be_copy = previous.as_ref().is_some_and(Target::depends_on_images)
-            && self.pending.as_ref().is_some_and(|it| matches!(it.actions[..], [Action::Repoint(_)]));
+        let may_be_copy =
+            previous.as_ref().is_some_and(Target::depends_on_images) && self.progress.has_repointed;
         let (is_failed, is_good) = (tried.contains(target), previous.as_ref() == Some(target) || may_be_copy);
         match &mut self.0.direction {
             Direction::Back { changed, .. } if is_failed => *changed = None,

@@ -53,6 +53,9 @@ pub struct Progress {
     /// When the rollout turned to the target, once another's update has moved `Targets::since`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_since: Option<Timestamp>,
+    /// A step to point the group elsewhere has been decided, and may have been taken.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_repointed: bool,
     /// No alarm is known to have fired up to this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alarms_clear: Option<Timestamp>,
