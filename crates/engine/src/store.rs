@@ -75,6 +75,11 @@ impl Store {
         Ok(items.into_iter().map(|item| (item.name.clone(), Stored::open(item))).collect())
     }
 
+    /// With those that cannot be read.
+    pub async fn count<T: Record>(&self) -> Result<usize> {
+        Ok(self.load_each::<T>("").await?.len())
+    }
+
     /// For a caller that can do without those that cannot be read.
     pub async fn get_readable<T: Record>(&self) -> Result<Vec<T>> {
         Ok(self.load_each("").await?.into_values().filter_map(|stored| stored.ok()?.value).collect())

@@ -88,7 +88,7 @@ impl Plan {
             group.policy_with(&request.overrides).problems.into_iter().find(|it| !in_tags.contains(it));
         refuse(bad_flag.map(|flag| flag.to_string()).or(request.unknown_instance(group)))?;
         let mut preview = Preview::of_request(engine, subject, request).await?;
-        let managed = engine.store.load_each::<LastSeen>("").await?.len();
+        let managed = engine.store.count::<LastSeen>().await?;
         let obstacles = preview.obstacles(engine, Region { managed, groups: None }).await?;
         let (cx, fleet) = (preview.seen.context(), &preview.seen.fleet);
         let to_replace = cx.all(|it| it.is_due() || it.is_left(Handling::Wait));

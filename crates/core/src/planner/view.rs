@@ -56,10 +56,11 @@ impl<'a> InstanceView<'a> {
         let (record, taken) = (rollout.instances.get(&member.id)?, rollout.restore.taken.get(&member.id));
         let host = fleet.cluster.as_ref().and_then(|cluster| cluster.hosts.get(&member.id));
         let drain = fleet.drains.get(&member.id).filter(|drain| drain.is_wanted());
+        let role = rollout.role(member);
         let long_down = record.down_since.is_some_and(|since| passed(since, BROKEN_AFTER, now));
         // It has no tasks to lose, so only its being about to join is a reason to wait for it.
         let never_joined = matches!(member.gate, Some(GateFailure::NotJoined { .. }))
-            && (rollout.role(member) == Role::Replace(Reason::FailedSource)
+            && (role == Role::Replace(Reason::FailedSource)
                 || record.launched.is_some_and(|at| passed(at, policy.ready_timeout.max(BROKEN_AFTER), now)));
         let shows_draining = host.is_some_and(|host| host.status == HostStatus::Draining);
         let has_put_back = rollout.progress.put_back.is_some_and(|at| !passed(at, LONGEST_STALE, now));
@@ -87,7 +88,6 @@ impl<'a> InstanceView<'a> {
             State::Standby => Some(policy.standby),
             _ => owner_protects.then_some(policy.protected),
         };
-        let role = rollout.role(member);
         let is_superseded =
             role == Role::Replace(Reason::Outdated) && host.is_some() && rollout.is_from_tried_target(member);
         Some(InstanceView { member, record, host, drain, taken, role, state, handling, is_superseded })

@@ -146,7 +146,7 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
         if let Some(ending) = rollout.ending().cloned() {
             return end(rollout, ending);
         } else if let Some(blocker) =
-            Blocker::past_limit(group.members.len(), store.load_each::<LastSeen>("").await?.len())
+            Blocker::past_limit(group.members.len(), store.count::<LastSeen>().await?)
         {
             return end(rollout, Ending { outcome: Outcome::Failed, reason: blocker.refusal() });
         } else if rollout.targets.retrying.is_some() {
@@ -157,10 +157,9 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
             }
         }
     }
-    // Restoring must work even when a template can no longer be read.
-    let target = match &rollout.targets.current {
-        Some(target) if rollout.ending().is_some() => target.clone(),
-        _ => aws.target(&group).await?,
+    let target = match rollout.target_while_restoring() {
+        Some(target) => target,
+        None => aws.target(&group).await?,
     };
     let (fleet, described) = observe::read_members(aws, &group, target, rollout).await?;
     if rollout.may_be_stale(&fleet, &described, aws.now()) {

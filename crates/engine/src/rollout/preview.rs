@@ -36,9 +36,7 @@ impl Preview {
     /// Through the rollout in progress, if there is one.
     pub async fn as_it_stands(engine: &Engine, name: &str) -> Result<Preview> {
         let mut subject = Subject::read(engine, name).await?;
-        let ending =
-            subject.active().filter(|it| it.ending().is_some()).and_then(|it| it.targets.current.clone());
-        let target = match ending {
+        let target = match subject.active().and_then(Rollout::target_while_restoring) {
             Some(target) => target,
             None => subject.target(engine).await?,
         };

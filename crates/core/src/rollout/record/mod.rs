@@ -207,6 +207,11 @@ impl Rollout {
         failed && self.targets.tried.contains(target)
     }
 
+    /// The target to go by once it has ended, so that restoring works even when a template can no longer be read.
+    pub fn target_while_restoring(&self) -> Option<Target> {
+        self.ending().and(self.targets.current.clone())
+    }
+
     /// When it turned to its present target.
     pub fn target_since(&self) -> Timestamp {
         self.progress.target_since.unwrap_or(self.targets.since)
