@@ -25,6 +25,7 @@ pub struct Host {
     pub arn: String,
     pub instance: InstanceId,
     pub instance_type: Option<String>,
+    pub zone: Option<String>,
     pub image: Option<String>,
     pub registered_at: Option<Timestamp>,
     pub status: HostStatus,
@@ -89,13 +90,13 @@ pub struct TaskDefinition {
     pub stop_timeout: Option<SignedDuration>,
 }
 
-/// What a service's placement strategy favours.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// One part of a service's placement strategy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    #[default]
     Zones,
     Instances,
-    Binpack,
+    BinpackCpu,
+    BinpackMemory,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -108,7 +109,8 @@ pub struct Service {
     pub definition: Option<String>,
     pub member_of: Vec<String>,
     pub distinct_instance: bool,
-    pub placement: Placement,
+    /// Up to the first part that cannot be predicted. Each decides between the hosts that those before it rank equal.
+    pub placement: Vec<Placement>,
     /// It runs only on their hosts, if it names any.
     pub capacity_providers: Vec<String>,
     pub balancers: Vec<Balancer>,
@@ -190,9 +192,27 @@ pub struct Cluster {
     pub departed: Vec<Host>,
     /// Another group that has just started drains here, which may not be visible yet.
     pub turn_of: Option<String>,
+    /// Another group that found the cluster full, and is still replacing its instances.
+    pub reserved_by: Option<String>,
 }
 
 impl Cluster {
+    /// Whether the hosts that have work are three quarters full, with less than ten hosts' room between them.
+    pub fn is_full(&self) -> bool {
+        let used = |free: u32, size: u32| 100 - u64::from(free.min(size)) * 100 / u64::from(size.max(1));
+        let has_work = |host: &&Host| {
+            host.status == HostStatus::Active && host.counted_tasks as usize > self.daemons.len()
+        };
+        let percent_used =
+            |it: &Host| used(it.room.cpu, it.registered.cpu).max(used(it.room.memory, it.registered.memory));
+        let (all, free) = self
+            .hosts
+            .values()
+            .filter(has_work)
+            .fold((0, 0), |(all, free), it| (all + 100, free + 100 - percent_used(it)));
+        free * 4 < all && free < 1000
+    }
+
     /// The names of the replica services among `tasks`, once for each task that has yet to move.
     pub fn to_move<'a>(&'a self, tasks: impl IntoIterator<Item = &'a Task>) -> impl Iterator<Item = &'a str> {
         let names = tasks.into_iter().filter(|task| !task.asked_to_stop).filter_map(Task::service);

@@ -6,7 +6,7 @@ use changeover_core::{Cluster, Service};
 
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
-use crate::{Result, each};
+use crate::{Result, each, tasks};
 
 /// Adds to each of the cluster's services what its tasks need, and where they may go.
 pub async fn read(aws: &Aws, cluster: &mut Cluster) -> Result<()> {
@@ -19,9 +19,9 @@ pub async fn read(aws: &Aws, cluster: &mut Cluster) -> Result<()> {
     let limited = || cluster.hosts.values().filter(|host| !host.trunked && host.room.interfaces.is_none());
     let types: BTreeSet<&str> = limited().filter_map(|host| host.instance_type.as_deref()).collect();
     let types = aws.instance_types(&Vec::from_iter(types)).await?;
-    let busy = limited().filter(|host| host.counted_tasks > 0).map(|host| TasksOf::Host(&host.arn));
+    let busy = limited().filter(|host| host.counted_tasks > 0);
     let mut used: BTreeMap<String, u32> = BTreeMap::new();
-    for details in aws.running_tasks(&cluster.name, busy).await? {
+    for details in tasks::running_on(aws, cluster, busy).await? {
         let needs = aws.task_definition(&details.definition).await?.needs;
         *used.entry(details.task.host).or_default() += u32::from(needs.interface);
     }

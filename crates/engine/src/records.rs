@@ -22,6 +22,9 @@ pub struct PastRollout(pub Rollout);
 pub struct ClusterTurn {
     pub group: String,
     pub until: Timestamp,
+    /// The group that last began to replace instances while the cluster was full.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved_by: Option<String>,
 }
 
 /// Exists while a rollout runs. Every wake-up rewrites it, with or without a token to use.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use changeover_core::{Balancer, BalancerHealth, Cluster, InstanceId, Task};
+use changeover_core::{Balancer, BalancerHealth, Cluster, Host, InstanceId, Task, TaskDetails};
 
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
@@ -10,9 +10,9 @@ use crate::{Result, each};
 
 /// The tasks on some instances, and their services.
 pub async fn on_hosts(aws: &Aws, cluster: &mut Cluster, instances: &[InstanceId]) -> Result<()> {
-    let hosts = instances.iter().filter_map(|id| cluster.hosts.get(id)).map(|host| TasksOf::Host(&host.arn));
+    let hosts = instances.iter().filter_map(|id| cluster.hosts.get(id));
     let mut by_host: BTreeMap<String, Vec<Task>> = BTreeMap::new();
-    for details in aws.running_tasks(&cluster.name, hosts).await? {
+    for details in running_on(aws, cluster, hosts).await? {
         by_host.entry(details.task.host.clone()).or_default().push(details.task);
     }
     let services = by_host.values().flatten().filter_map(Task::service);
@@ -24,15 +24,28 @@ pub async fn on_hosts(aws: &Aws, cluster: &mut Cluster, instances: &[InstanceId]
     Ok(())
 }
 
+pub async fn running_on<'a>(
+    aws: &Aws,
+    cluster: &Cluster,
+    hosts: impl Iterator<Item = &'a Host>,
+) -> Result<Vec<TaskDetails>> {
+    let arns: BTreeSet<&String> = hosts.map(|host| &host.arn).collect();
+    let mut tasks = at_least(aws, cluster, arns.iter().map(|arn| TasksOf::Host(arn)).collect()).await?;
+    tasks.retain(|it| arns.contains(&it.task.host));
+    Ok(tasks)
+}
+
+/// Whichever takes fewer calls: one for each listing, or two for each hundred of the cluster's tasks.
+async fn at_least(aws: &Aws, cluster: &Cluster, listings: Vec<TasksOf<'_>>) -> Result<Vec<TaskDetails>> {
+    let all: u32 = cluster.hosts.values().map(|host| host.counted_tasks).sum();
+    let is_dearer = listings.len() > 2 * (all as usize / 100 + 1);
+    aws.running_tasks(&cluster.name, if is_dearer { vec![TasksOf::Cluster] } else { listings }).await
+}
+
 pub async fn of_services(aws: &Aws, cluster: &mut Cluster, names: &[String]) -> Result<()> {
     let unread = names.iter().filter(|name| !cluster.service_tasks.contains_key(*name));
     let mut found: BTreeMap<String, Vec<_>> = unread.map(|name| (name.clone(), Vec::new())).collect();
-    // Whichever takes fewer calls: one for each service, or two for each hundred of the cluster's tasks.
-    let all: u32 = cluster.hosts.values().map(|host| host.counted_tasks).sum();
-    let tasks = match found.len() > 2 * (all as usize / 100 + 1) {
-        true => aws.running_tasks(&cluster.name, [TasksOf::Cluster]).await?,
-        false => aws.running_tasks(&cluster.name, found.keys().map(|name| TasksOf::Service(name))).await?,
-    };
+    let tasks = at_least(aws, cluster, found.keys().map(|name| TasksOf::Service(name)).collect()).await?;
     let instances: BTreeMap<&String, &InstanceId> =
         cluster.hosts.values().map(|it| (&it.arn, &it.instance)).collect();
     for details in tasks {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use changeover_core::findings::{self, Finding, Level};
-use changeover_core::planner::{InstanceView, estimate, queue};
+use changeover_core::planner::{InstanceView, estimate, forecast, queue};
 use changeover_core::policy::{Handling, OnFailure, Policy, Strategy, show_duration};
 use changeover_core::rollout::{Outcome, Reason, Request, Rollout};
 use changeover_core::set::is_set;
@@ -52,6 +52,9 @@ pub struct Plan {
     weighted: bool,
     /// The group's sizes while the surge is held.
     peak: Sizes,
+    /// The most capacity above desired, and the instances launched beyond the surge, that the tasks are likely to need.
+    likely_extra: Units,
+    likely_borrowed: u32,
     lowest_serving: Units,
     gates: Vec<String>,
     stops: Vec<String>,
@@ -98,6 +101,7 @@ impl Plan {
         let round = past.iter().find_map(|past| estimate::round_of(&cx, past));
         let outcome = preview.subject.latest.as_ref().and_then(Rollout::outcome);
         let no_way_back = findings::rollout::why_no_way_back(&cx).map(str::to_owned);
+        let forecast = forecast(&cx);
         Ok(Plan {
             group: fleet.group.name.clone(),
             target: fleet.target.to_string(),
@@ -112,6 +116,8 @@ impl Plan {
             desired: cx.sizes.baseline.desired,
             weighted: cx.any(|it| it.member.weight != Units(1)),
             peak: cx.sizes.with_extra(cx.surge_for(cx.outdated())),
+            likely_extra: forecast.peak_extra,
+            likely_borrowed: forecast.borrowed,
             lowest_serving: estimate::lowest_serving(&cx),
             gates: gates::names(&preview.seen),
             stops: stops(cx.policy),
@@ -182,6 +188,14 @@ impl Plan {
             surge => format!("{desired} + {surge} surge"),
         };
         page.field("Peak", &format!("{} in service ({surge}), besides those draining", size(peak.desired)));
+        if self.likely_borrowed > 0 {
+            let (borrowed, peak) =
+                (counted(self.likely_borrowed, "instance"), size(*desired + self.likely_extra));
+            page.field(
+                "Borrowed",
+                &format!("likely {borrowed} for the tasks to fit, with up to {peak} in service"),
+            );
+        }
         page.field("Lowest", &format!("{lowest_serving} of {desired} serving"));
         page.field("Gates", &self.gates.join(", "));
         if !self.stops.is_empty() {

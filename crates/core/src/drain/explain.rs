@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Document, Drain, Hold, TaskKind};
-use crate::fit::FreeCapacity;
+use crate::fit::{FreeCapacity, Obstacle};
 use crate::policy::{Policy, show_duration};
 use crate::text::{argument, option};
 use crate::time::{passed, show};
@@ -122,10 +122,19 @@ fn task_cause(drain: &Drain, task: &Task, placement: Option<Placement>) -> Strin
             "It has task protection. Lift that with aws ecs update-task-protection, or let it expire.".into()
         }
         (Some(Placement::In(cluster)), Some(service)) => {
-            let moving = cluster.to_move(drain.tasks.values().map(|record| &record.task));
-            match FreeCapacity::of(&cluster, |_| false).remove_host(&drain.instance, moving) {
-                Err(obstacle) => format!("ECS cannot move it, because {obstacle}. {}", obstacle.remedy()),
-                Ok(()) => format!(
+            let moving: Vec<&str> =
+                cluster.to_move(drain.tasks.values().map(|record| &record.task)).collect();
+            let free = FreeCapacity::of(
+                &cluster,
+                moving.iter().copied(),
+                &[(&drain.instance, moving.clone())].into(),
+            );
+            let pinned = |name: &str| {
+                Some(Obstacle::pinned(name, cluster.services.get(name).filter(|it| !it.can_move())?))
+            };
+            match moving.iter().find_map(|name| pinned(name).or_else(|| free.stranded(name))) {
+                Some(obstacle) => format!("ECS cannot move it, because {obstacle}. {}", obstacle.remedy()),
+                None => format!(
                     "There is room, but no replacement has become healthy. See the events of service {service}."
                 ),
             }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Finding;
-use crate::fit::{FreeCapacity, Obstacle};
+use crate::fit::Obstacle;
 use crate::gates::GateFailure;
-use crate::planner::{InstanceView, PlanContext, State, barriers, ids, preflight};
+use crate::planner::{Forecast, PlanContext, State, barriers, forecast, ids, preflight};
 use crate::policy::{Handling, Standalone, show_duration};
 use crate::rollout::{Blocker, Step, Wait};
 use crate::text::{counted, quoted, sentence, some_of};
-use crate::{Balancer, Cluster, Lifecycle, Source, Target, Units};
+use crate::{Balancer, Cluster, Lifecycle, Source, Target};
 
 /// What lasts until the group's owner changes something. The tasks of the instances that are to be
 /// replaced must have been read.
@@ -40,7 +40,7 @@ pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> 
         found.push(Finding::problem(check, sentence(&blocker), blocker.remedy()));
     }
     if let Some(cluster) = &cx.fleet.cluster {
-        found.extend(immovable(cx, cluster).into_iter().chain(standalone(cx, cluster)));
+        found.extend(immovable(cx, cluster).into_iter().chain(room(cx)).chain(standalone(cx, cluster)));
     }
     found.extend(set_aside(cx));
     found
@@ -112,24 +112,27 @@ fn immovable<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> Vec<Finding> {
     let names: BTreeSet<&str> = due.iter().flat_map(|id| cx.to_move(cluster, id)).collect();
     let pinned = cluster.services.iter().filter(|(name, it)| names.contains(name.as_str()) && !it.can_move());
     let pinned = pinned.map(|(name, service)| Obstacle::pinned(name, service));
-    let mut found: Vec<Finding> =
-        pinned.map(|it| Finding::problem("services", sentence(&it), it.remedy())).collect();
-    // A surge brings an empty instance, which holds what an instance like it held.
-    if cx.surge_for(cx.outdated()) > Units::ZERO {
-        return found;
+    pinned.map(|it| Finding::problem("services", sentence(&it), it.remedy())).collect()
+}
+
+fn room(cx: &PlanContext) -> Option<Finding> {
+    let Forecast { peak_extra, borrowed, stuck } = forecast(cx);
+    if let Some((id, obstacle @ Obstacle::NoRoom { .. })) = stuck {
+        let what = format!("{id} cannot be drained, because {obstacle}.");
+        return Some(Finding::problem(
+            "room",
+            what,
+            format!("Raise changeover:max-surge. {}", obstacle.remedy()),
+        ));
     }
-    let free = FreeCapacity::of(cluster, |id| cx.get(id).is_some_and(InstanceView::is_draining));
-    let mut named = BTreeSet::new();
-    for id in &due {
-        if let Err(obstacle) = free.clone().remove_host(id, cx.to_move(cluster, id))
-            && let Obstacle::NoRoom { service, .. } = &obstacle
-            && named.insert(service.clone())
-        {
-            let fix = format!("Raise changeover:max-surge. {}", obstacle.remedy());
-            found.push(Finding::problem("room", format!("{id} cannot be drained, because {obstacle}."), fix));
-        }
-    }
-    found
+    (borrowed > 0).then(|| {
+        let (borrowed, peak) = (counted(borrowed, "instance"), cx.sizes.baseline.desired + peak_extra);
+        let what = format!(
+            "The cluster is so full that a rollout is likely to borrow {borrowed} beyond its surge, with a desired capacity of \
+             up to {peak}. It then drains new instances until the tasks fit the old size."
+        );
+        Finding::warning("room", what, "See that your quotas allow for that. changeover:max-surge sets a hard limit.")
+    })
 }
 
 fn standalone(cx: &PlanContext, cluster: &Cluster) -> Option<Finding> {

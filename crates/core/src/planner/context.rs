@@ -8,7 +8,7 @@ use super::{InstanceView, State};
 use crate::policy::{Budgets, Policy};
 use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
 use crate::time::seconds;
-use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units};
+use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units, strategy};
 
 /// Everything that one decision is made from.
 pub struct PlanContext<'a> {
@@ -19,7 +19,7 @@ pub struct PlanContext<'a> {
     pub budgets: Budgets,
     pub instances: Vec<InstanceView<'a>>,
     pub now: Timestamp,
-    heaviest: Units,
+    pub heaviest: Units,
     index: BTreeMap<&'a InstanceId, usize>,
 }
 
@@ -155,6 +155,20 @@ impl<'a> PlanContext<'a> {
             Units::ZERO => Units::ZERO,
             surge => surge.max(self.heaviest - self.may_be_unavailable()).min(outdated),
         }
+    }
+
+    /// The most extra capacity that there may be, with what is borrowed where tasks lack room.
+    pub fn most_extra(&self) -> Units {
+        let surge = self.surge_for(Units(u32::MAX));
+        let may_borrow = strategy::of(self).rules().may_borrow
+            && self.policy.max_surge.is_none()
+            && !self.fleet.group.is_set();
+        if may_borrow { surge + self.budgets.batch.max(self.heaviest) } else { surge }
+    }
+
+    /// Whether a new instance serves that runs nothing but daemons.
+    pub fn has_empty_host(&self) -> bool {
+        self.any(|it| it.role == Role::New && it.state == State::Serving && it.tasks() <= self.daemons())
     }
 
     /// The step that sets the sizes to hold `extra`.

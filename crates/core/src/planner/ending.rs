@@ -1,7 +1,7 @@
 //! A rollout's last message: what went wrong, what was done about it, and what is left for its owner.
 
 use super::PlanContext;
-use crate::rollout::{Ending, Outcome};
+use crate::rollout::{Ending, Kept, Outcome};
 use crate::text::{argument, counted, no_way_back};
 use crate::{Target, WayBack};
 
@@ -22,7 +22,7 @@ pub fn message(cx: &PlanContext, ending: &Ending) -> String {
     let (name, group) = (&cx.rollout.group, argument(&cx.rollout.group));
     let reason = ending.reason.trim_end_matches('.');
     let (verb, rest) = match ending.outcome {
-        Outcome::Succeeded => return format!("{name}: {reason}."),
+        Outcome::Succeeded => return format!("{name}: {reason}.{}", kept(cx)),
         Outcome::Failed => ("failed", after_halt(cx)),
         Outcome::Aborted => ("was aborted", after_halt(cx)),
         Outcome::RolledBack => ("was rolled back", after_rollback(cx)),
@@ -31,7 +31,23 @@ pub fn message(cx: &PlanContext, ending: &Ending) -> String {
         true => format!("To try again: changeover retry {group}"),
         false => "Its commands are refused until it is tagged changeover:mode=roll or drain.".into(),
     };
-    format!("{name}: the rollout{} {verb}: {reason}. {rest} {retry}", cx.rollout.of_images())
+    format!("{name}: the rollout{} {verb}: {reason}. {rest}{} {retry}", cx.rollout.of_images(), kept(cx))
+}
+
+fn kept(cx: &PlanContext) -> String {
+    let Some(Kept { instances, obstacle, instead_of }) = &cx.rollout.restore.kept else {
+        return String::new();
+    };
+    let (sizes, extra) = (cx.sizes.baseline, counted(*instances, "extra instance"));
+    let maximum = match sizes.max > instead_of.max {
+        true => format!(", and its maximum {} and not {}", sizes.max, instead_of.max),
+        false => String::new(),
+    };
+    format!(
+        " The group keeps {extra}, because otherwise {obstacle}. Its desired capacity is {} and not {}{maximum}. Put that in \
+         your template, or make room before you lower it.",
+        sizes.desired, instead_of.desired
+    )
 }
 
 fn after_halt(cx: &PlanContext) -> String {
@@ -43,7 +59,11 @@ fn after_halt(cx: &PlanContext) -> String {
         }
         None => String::new(),
     };
-    let restored = "Its sizes and processes are restored";
+    let restored = if rollout.restore.kept.is_some() {
+        "Its processes are restored"
+    } else {
+        "Its sizes and processes are restored"
+    };
     match (still_launched(cx), &targets.current) {
         (Some(target), _) => format!(
             "{restored}, but the group still launches {target}, so any new instance gets that.{rollback}"

@@ -3,32 +3,39 @@
 //! One pass is [`Observation::track`], [`Observation::decide`] and [`Observation::commit`].
 
 pub mod barriers;
+mod borrow;
 mod busy;
 mod canaries;
+mod capacity;
 mod context;
 mod control_group;
 mod ending;
 pub mod estimate;
 mod failure;
 mod final_fleet;
+mod forecast;
 mod observation;
 mod pick;
 pub mod preflight;
 pub mod processes;
 pub mod proof;
+mod queue;
 mod recovery;
+mod repack;
 pub mod restore;
 mod retype;
 mod room;
 mod sentence;
+mod surplus;
 mod terminate;
 mod view;
 pub mod waits;
 pub mod zones;
 
 pub use self::context::PlanContext;
-pub use self::observation::Observation;
-pub use self::pick::queue;
+pub use self::forecast::{Forecast, forecast};
+pub use self::observation::{Observation, Turn};
+pub use self::queue::queue;
 pub use self::sentence::tally;
 pub use self::view::{InstanceView, State, ids};
 use crate::policy::Handling;
@@ -52,8 +59,10 @@ fn wanted(cx: &PlanContext) -> Decision {
     }
     if let Some(ending) = cx.rollout.ending() {
         return match restore::everything(cx, ending) {
-            Step::Finish(_) if ending::needs_way_back(cx, ending) => Inspection::WayBack.into(),
-            step => step.into(),
+            Decision::Step(Step::Finish(_)) if ending::needs_way_back(cx, ending) => {
+                Inspection::WayBack.into()
+            }
+            decision => decision,
         };
     }
     let paused = || cx.rollout.paused.then(|| hold_for_person(cx, Wait::Paused));
@@ -74,10 +83,15 @@ fn wanted(cx: &PlanContext) -> Decision {
 /// stalled, or they await a proof that no instance can give.
 fn put_back_spared(cx: &PlanContext) -> Option<Step> {
     let all = matches!(cx.rollout.direction, Direction::Stalled { .. }) || cx.rollout.is_repointing();
-    restore::put_back(
-        cx,
-        &cx.all(|it| it.state == State::Taken && (all || !it.is_old() || proof::is_out_of_reach(cx, it))),
-    )
+    // A task that found no other place may be waiting for an instance that was drained for its room.
+    let stands_still =
+        || all || cx.rollout.paused || held_up(cx).or_else(|| control_group::hold(cx)).is_some();
+    let is_spared = |it: &InstanceView| match it.state {
+        State::Taken => all || !it.is_old() || proof::is_out_of_reach(cx, it),
+        State::Emptying => stands_still(),
+        _ => false,
+    };
+    restore::put_back(cx, &cx.all(is_spared))
 }
 
 fn held_up(cx: &PlanContext) -> Option<Step> {
@@ -140,7 +154,9 @@ fn start(cx: &PlanContext) -> Option<Decision> {
             Decision::End(Ending { outcome: Outcome::Failed, reason: blocker.refusal() }, 0)
         }
         Some(blocker) => waits::for_person(Wait::Blocked(blocker)).into(),
-        None => barriers::closed_window(cx).map_or(Decision::Begin, Decision::Step),
+        None => barriers::closed_window(cx)
+            .or_else(|| waits::for_rollout_elsewhere(cx))
+            .map_or(Decision::Begin, Decision::Step),
     })
 }
 
@@ -165,21 +181,33 @@ fn renew_warm_pool(cx: &PlanContext) -> Option<Step> {
 }
 
 fn replace(cx: &PlanContext) -> Decision {
-    if let Some(decision) = terminate::taken(cx) {
+    let decision = if let Some(decision) =
+        surplus::follow_drains(cx).map(Decision::Step).or_else(|| terminate::taken(cx))
+    {
         decision
     } else if cx.any(|it| it.is_queued()) {
         pick::next_batch(cx)
     } else if !cx.taken().is_empty() {
         proof::wait_for_taken(cx).into()
     } else {
-        conclude(cx)
+        return conclude(cx);
+    };
+    match &decision {
+        Decision::Step(Step::Wait(
+            Wait::Drain { .. } | Wait::Proof { .. } | Wait::Service { .. } | Wait::Room(_),
+            _,
+        )) => borrow::for_stranded(cx, false).map_or(decision, Decision::Step),
+        _ => decision,
     }
 }
 
 /// Nothing more is to be terminated.
 fn conclude(cx: &PlanContext) -> Decision {
-    if let Some(step) = restore::sizes(cx).or_else(|| waits::until_replaced(cx)) {
-        return step.into();
+    let returned = (borrow::for_stranded(cx, true).map(Decision::Step).or_else(|| surplus::sizes(cx)))
+        .or_else(|| waits::until_replaced(cx).map(Decision::Step))
+        .or_else(|| surplus::overshoot(cx));
+    if let Some(decision) = returned {
+        return decision;
     }
     if let Some(left) = cx.all(|it| it.is_left(Handling::Wait)).first() {
         let wait = if left.state == State::Standby { Wait::Standby } else { Wait::Protected };

@@ -8,7 +8,7 @@ use super::{PlanContext, control_group, next, sentence};
 use crate::deaths::FailedImage;
 use crate::drain::Drain;
 use crate::policy::Policy;
-use crate::rollout::{Role, Rollout, Step, Wait};
+use crate::rollout::{Action, Role, Rollout, Step, Wait};
 use crate::time::{BROKEN_AFTER, passed, seconds};
 use crate::{Cluster, Ec2Instance, Fleet, Host, Member, Units, set, strategy};
 
@@ -17,6 +17,16 @@ pub struct Observation {
     pub fleet: Fleet,
     pub policy: Policy,
     pub now: Timestamp,
+}
+
+/// What the other groups of the cluster must wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// Until they can see the drains that are about to start.
+    Drains,
+    /// In a full cluster, two groups' tasks would scatter over each other's new instances, and leave one of
+    /// them with an instance that it cannot empty.
+    Rollout,
 }
 
 impl Observation {
@@ -106,6 +116,14 @@ impl Observation {
             drains.flat_map(Drain::replicas).chain(gone_ahead.map(|(name, _)| name)).collect();
         let awaited = names.into_iter().filter(|name| cx.lacks_proof(name) && rollout.ending().is_none());
         awaited.map(str::to_owned).collect()
+    }
+
+    pub fn turn_claimed(&self, before: &Rollout, step: &Step) -> Option<Turn> {
+        let drains = matches!(step, Step::Act { actions, .. } if matches!(actions[..], [Action::Drain(..) | Action::Empty(_)]));
+        let begins = before.underway.is_none() && self.rollout.underway.is_some();
+        let cluster = self.fleet.cluster.as_ref().filter(|_| drains || begins)?;
+        let reserves = cluster.reserved_by.is_none() && self.rollout.takes_turns() && cluster.is_full();
+        if reserves { Some(Turn::Rollout) } else { drains.then_some(Turn::Drains) }
     }
 
     /// What the cluster's other groups must hear, now that this pass has found a service dying.

@@ -1,53 +1,12 @@
 //! Choosing the next instances to take out of service.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use super::{
-    InstanceView, PlanContext, State, barriers, canaries, ids, proof, room, terminate, waits, zones,
+    InstanceView, PlanContext, State, barriers, canaries, ids, proof, queue, room, terminate, waits, zones,
 };
 use crate::drain::Claim;
-use crate::rollout::{Action, Check, Decision, StateName, Step, Wait};
+use crate::rollout::{Action, Decision, StateName, Step, Wait};
 use crate::time::seconds;
 use crate::{Units, strategy};
-
-/// The instances still to be taken, in the order in which they go.
-///
-/// Those that do no work come first, and then the superseded. Next the `changeover:order` tag counts, then
-/// the services that an instance would prove, emptiness, the zone with the most outdated instances, the
-/// fewest tasks and the greatest age. One whose check asked to go last is last.
-pub fn queue<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
-    let mut queue = queue_without_proof(cx);
-    let classes = queue.chunk_by_mut(|one, other| class(one) == class(other));
-    canaries::bring_forward(cx, classes.filter(|class| class[0].state == State::Serving));
-    queue
-}
-
-fn class(view: &InstanceView) -> (bool, bool, bool, i64) {
-    let last = matches!(view.record.check, Some(Check::Passed { last: true, .. }));
-    (view.state == State::Serving, last, !view.is_superseded, view.record.order.unwrap_or(i64::MAX))
-}
-
-fn queue_without_proof<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {
-    let daemons = cx.daemons();
-    let rank = |it: &InstanceView| (class(it), it.host.is_none() || it.tasks() > daemons);
-    let mut due = cx.all(|it| it.is_queued());
-    due.sort_by_key(|it| (rank(it), it.tasks(), it.record.launched));
-    // Within a rank, an instance's depth is how many of its zone are left when its turn comes.
-    let mut left: BTreeMap<&str, usize> = BTreeMap::new();
-    let mut ranked: Vec<(usize, InstanceView)> = Vec::with_capacity(due.len());
-    for view in due.into_iter().rev() {
-        let depth = left.entry(&view.member.zone).or_default();
-        *depth += 1;
-        ranked.push((*depth, view));
-    }
-    // The last instances go without a successor, so they should be those of the fullest zones.
-    let zones = zones::capacity(cx);
-    let fullness = |it: &InstanceView| zones.get(it.member.zone.as_str()).copied();
-    ranked
-        .sort_by_key(|(depth, it)| (rank(it), Reverse(*depth), fullness(it), it.tasks(), it.record.launched));
-    ranked.into_iter().map(|(_, view)| view).collect()
-}
 
 pub fn next_batch(cx: &PlanContext) -> Decision {
     let (strategy, rules) = (strategy::of(cx), strategy::of(cx).rules());
@@ -66,7 +25,7 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
     {
         return decision;
     }
-    let mut chosen = within_budgets(cx, queue_without_proof(cx));
+    let mut chosen = within_budgets(cx, queue::without_proof(cx, |_| ()));
     if chosen.is_empty() {
         return wait_for_budget(cx).into();
     }
@@ -77,23 +36,14 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
             .into();
     }
     if let Some(cluster) = &cx.fleet.cluster {
-        return canaries::locate(cx).unwrap_or_else(|| {
-            let mut proving = within_budgets(cx, queue(cx));
-            proving.truncate(most);
-            // The instances that prove most are often the fullest, and must not hold up others that can go.
-            match Some(proving).filter(|it| !it.is_empty()).map(|it| room::drain_what_fits(cx, cluster, it)) {
-                None | Some(Step::Wait(Wait::Room(_), _)) => {
-                    room::drain_what_fits(cx, cluster, chosen).into()
-                }
-                Some(step) => step.into(),
-            }
-        });
+        let allowed = |queue| within_budgets(cx, queue).into_iter().take(most).collect();
+        return canaries::locate(cx).unwrap_or_else(|| room::drain_what_fits(cx, cluster, allowed).into());
     }
     let run_document = |_| Step::act(StateName::Drain, Action::Drain(ids(&chosen), Claim::Terminate));
     let step = strategy
         .take_without_ecs(cx, &chosen)
         .or_else(|| cx.policy.drain_document.as_ref().map(run_document));
-    step.map_or_else(|| terminate::remove(cx, &chosen), Decision::Step)
+    step.map_or_else(|| terminate::remove(cx, &chosen, &[]), Decision::Step)
 }
 
 /// The head of the queue, as far as there are free drain slots and instances to spare.

@@ -113,7 +113,8 @@ fn excuse(cx: &PlanContext, name: &str) -> Option<String> {
         cx.fleet.cluster.as_ref().filter(|_| !cx.rollout.progress.healthy_since.contains_key(name))?;
     let is_whole =
         recovery::healthy_on(cx, cluster, name).len() >= cluster.services.get(name)?.desired as usize;
-    recovery::excuse(cx, cluster, name, is_whole)
+    // With a surge, a service that lacks room gets a borrowed instance, or its own back.
+    recovery::excuse(cx, cluster, name, is_whole || cx.budgets.surge > Units::ZERO)
 }
 
 /// If a drained instance's services or document have not come through.

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{InstanceView, PlanContext, waits};
+use super::{InstanceView, PlanContext, capacity, waits};
 use crate::fit::{FreeCapacity, Obstacle};
 use crate::policy::show_duration;
 use crate::rollout::{Decision, Inspection, Role, ServiceRecord, Step, Wait, Waiting};
@@ -41,7 +41,8 @@ pub fn is_whole_on_old(cx: &PlanContext, cluster: &Cluster, name: &str, service:
 
 /// The service's needs must have been read.
 pub fn no_room(cx: &PlanContext, cluster: &Cluster, name: &str) -> Option<Obstacle> {
-    FreeCapacity::of(cluster, |id| cx.get(id).is_some_and(InstanceView::is_draining)).obstacle_to(name)
+    let leaving = capacity::leaving_hosts(cx, cluster).map(|host| (&host.instance, Vec::new())).collect();
+    FreeCapacity::of(cluster, [name], &leaving).obstacle_to(name)
 }
 
 /// What keeps ECS from starting a task that could show the image to be good. `needs_room` is false where

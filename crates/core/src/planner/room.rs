@@ -2,93 +2,158 @@
 
 use std::collections::BTreeSet;
 
-use super::{InstanceView, PlanContext, State, ids, proof, recovery, waits};
+use super::{InstanceView, PlanContext, State, borrow, capacity, ids, proof, queue, recovery, repack, waits};
 use crate::drain::Claim;
 use crate::fit::{FreeCapacity, Obstacle};
-use crate::rollout::{Action, Inspection, StateName, Step, Wait};
-use crate::time::seconds;
-use crate::{Cluster, HostStatus, InstanceId, Units, strategy};
+use crate::rollout::{Action, Inspection, StateName, Step};
+use crate::{Cluster, Units, strategy};
 
+/// `allowed` gives those of a queue that the budgets let go now.
 pub fn drain_what_fits<'a>(
     cx: &PlanContext<'a>,
     cluster: &'a Cluster,
-    mut chosen: Vec<InstanceView>,
+    allowed: impl Fn(Vec<InstanceView<'a>>) -> Vec<InstanceView<'a>>,
 ) -> Step {
-    if let Some(step) = cordon(cx) {
-        return step;
-    }
-    if let Some(group) = cluster.turn_of.clone() {
-        return Step::poll(Wait::Turn { group }, waits::interval(cx));
-    }
-    let rules = strategy::of(cx).rules();
-    // Until one service has proof, one instance with service tasks is risked at a time.
-    let alone =
-        rules.terminates_on_proof && !cx.rollout.is_rolling_back() && cx.rollout.progress.proved.is_empty();
-    let mut at_risk =
-        cx.taken().iter().any(|it| it.drain.is_none_or(|it| !proof::unproved(cx, it).is_empty()));
-    if alone {
-        // Only one can go, so only a few are worth reading in case the first does not fit.
-        let (idle, busy): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|it| it.tasks() <= cx.daemons());
-        chosen = idle.into_iter().chain(busy.into_iter().take(if at_risk { 0 } else { 3 })).collect();
-    }
-    let unread = unread(cx, cluster, &chosen);
-    if !unread.is_empty() {
-        return Step::Inspect(Inspection::Hosts(unread));
-    }
-    let mut free = free_capacity(cx, cluster);
-    let (mut fitting, mut obstacle) = (Vec::new(), None::<Obstacle>);
-    for view in &chosen {
-        let moving =
-            if view.state == State::Drained { Vec::new() } else { cx.to_move(cluster, &view.member.id) };
-        if alone && at_risk && !moving.is_empty() {
-            continue;
-        }
-        match free.remove_host(&view.member.id, moving.iter().copied()) {
-            Ok(()) => {
-                at_risk |= !moving.is_empty();
-                fitting.push(view.id());
-            }
-            Err(found) => obstacle = obstacle.or(Some(found)),
-        }
-    }
-    if let (Some(Obstacle::NoRoom { .. }), [], [first, ..]) = (&obstacle, &fitting[..], &chosen[..])
-        && let Some(step) = drain_without_room(cx, cluster, first)
+    let first = cordon(cx)
+        .or_else(|| waits::for_rollout_elsewhere(cx))
+        .or_else(|| waits::for_drains_elsewhere(cx, cluster));
+    first.unwrap_or_else(|| {
+        choose(cx, cluster, |queue| one_at_risk(cx, allowed(queue))).unwrap_or_else(Step::Inspect)
+    })
+}
+
+fn drain(cx: &PlanContext, chosen: &[InstanceView]) -> Step {
+    Step::act(StateName::Drain, Action::Drain(ids(chosen), strategy::of(cx).rules().first_claim))
+}
+
+/// Until one service has proof, one instance with service tasks is risked at a time.
+fn one_at_risk<'a>(cx: &PlanContext, mut chosen: Vec<InstanceView<'a>>) -> Vec<InstanceView<'a>> {
+    let rollout = cx.rollout;
+    if strategy::of(cx).rules().terminates_on_proof
+        && !rollout.is_rolling_back()
+        && rollout.progress.proved.is_empty()
     {
-        return step;
+        let mut at_risk =
+            cx.taken().iter().any(|it| it.drain.is_none_or(|it| !proof::unproved(cx, it).is_empty()));
+        chosen.retain(|it| it.tasks() <= cx.daemons() || !std::mem::replace(&mut at_risk, true));
     }
-    match obstacle {
-        Some(obstacle) if fitting.is_empty() || rules.first_claim == Claim::MoveTasks => {
-            Step::poll(Wait::Room(obstacle), waits::backoff(cx).min(seconds(120)))
+    chosen
+}
+
+fn choose<'a>(
+    cx: &PlanContext<'a>,
+    cluster: &'a Cluster,
+    allowed: impl Fn(Vec<InstanceView<'a>>) -> Vec<InstanceView<'a>>,
+) -> Result<Step, Inspection> {
+    let mut candidates = queue::queue(cx);
+    // The instances that prove most may be too heavy to spare, and must not hold up others that can go.
+    let next = Some(allowed(candidates.clone())).filter(|it| !it.is_empty());
+    let next = next.unwrap_or_else(|| allowed(queue::without_proof(cx, |_| ())));
+    if next.is_empty() {
+        return Ok(proof::wait_for_taken(cx));
+    }
+    if capacity::roughly(cx, cluster, &next)?.surely_fit(&ids(&next)) {
+        return Ok(drain(cx, &next));
+    }
+    if strategy::of(cx).rules().first_claim == Claim::MoveTasks {
+        let free = capacity::exactly(cx, cluster, &next)?;
+        return match free.obstacle(&ids(&next)) {
+            None => Ok(drain(cx, &next)),
+            Some(obstacle) => make_room(cx, cluster, &free, (&next, &[]), obstacle),
+        };
+    }
+    // Another may take the place of one that does not fit, but none goes ahead of the owner's order.
+    let last = next.iter().map(queue::class).max();
+    candidates.retain(|it| Some(queue::class(it)) <= last);
+    candidates.truncate(next.len() + capacity::CANDIDATES);
+    let listed = ids(&candidates);
+    candidates.extend(next.iter().filter(|it| !listed.contains(&it.member.id)));
+    let free = capacity::exactly(cx, cluster, &candidates)?;
+    if cx.has_empty_host() {
+        // Large tasks need the empty host. Small ones can still fill the gaps later.
+        let known: BTreeSet<_> = candidates.iter().map(|it| &it.member.id).collect();
+        candidates = queue::largest_first(cx, &free);
+        candidates.retain(|it| known.contains(&it.member.id));
+    }
+    let mut fitting =
+        allowed(candidates.iter().filter(|it| free.obstacle(&[it.id()]).is_none()).copied().collect());
+    fitting.truncate(free.fitting_together(&ids(&fitting)));
+    match next.iter().find_map(|it| free.obstacle(&[it.id()])) {
+        _ if !fitting.is_empty() => Ok(drain(cx, &fitting)),
+        None => Ok(drain(cx, &next[..1])),
+        Some(obstacle) => {
+            candidates.retain(|it| !allowed(vec![*it]).is_empty());
+            make_room(cx, cluster, &free, (&next, &candidates), obstacle)
         }
-        _ if fitting.is_empty() => proof::wait_for_taken(cx),
-        _ => Step::act(StateName::Drain, Action::Drain(fitting, rules.first_claim)),
     }
 }
 
-/// With no surge, one instance may go whose tasks fit nowhere, if their services can spare them until its
-/// successor is up. The next waits until those have their proof.
-fn drain_without_room<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster, view: &InstanceView) -> Option<Step> {
-    if cx.budgets.surge > Units::ZERO || cx.any(|it| it.is_draining()) || cx.expects_instances() {
-        return None;
+/// Neither the tasks of `next` fit, nor those of any one of `others`.
+fn make_room<'a>(
+    cx: &PlanContext<'a>,
+    cluster: &'a Cluster,
+    free: &FreeCapacity,
+    (next, others): (&[InstanceView], &[InstanceView]),
+    obstacle: Obstacle,
+) -> Result<Step, Inspection> {
+    let wait = borrow::wait_for_room(cx, obstacle.clone());
+    if matches!(obstacle, Obstacle::Pinned { .. }) || cx.expects_instances() {
+        return Ok(wait);
     }
+    if !cx.taken().is_empty() {
+        return Ok(proof::wait_for_taken(cx));
+    }
+    let borrowed = borrow::for_batch(cx, free, next);
+    // With a surge, a borrowed instance does what the successor would, and no task has to be missing.
+    if (cx.budgets.surge == Units::ZERO || borrowed.is_none())
+        && let Some(view) = spared_by_its_services(cx, cluster, others)?
+    {
+        return Ok(if cx.any(|it| it.is_draining()) { wait } else { drain(cx, &[view]) });
+    }
+    let repacked = || {
+        let step =
+            repack::towards(cx, cluster, others).filter(|_| !others.is_empty() && !cx.has_empty_host())?;
+        Some(if matches!(step, Step::Inspect(_)) {
+            step
+        } else {
+            repack::wait_until_still(cx, cluster).unwrap_or(step)
+        })
+    };
+    Ok(borrowed.or_else(repacked).unwrap_or(wait))
+}
+
+/// An instance whose tasks fit nowhere may go if the group and its services can spare them until its successor is
+/// up. The next waits until those have their proof.
+fn spared_by_its_services<'a, 'b>(
+    cx: &PlanContext<'a>,
+    cluster: &'a Cluster,
+    candidates: &[InstanceView<'b>],
+) -> Result<Option<InstanceView<'b>>, Inspection> {
+    let to_move = |view: &InstanceView| cx.to_move(cluster, &view.member.id);
+    let may_go = |view: &&InstanceView| {
+        view.member.weight <= cx.may_be_unavailable()
+            && (cx.budgets.surge == Units::ZERO || !to_move(view).iter().any(|name| cx.lacks_proof(name)))
+    };
+    let candidates: Vec<&InstanceView> = candidates.iter().filter(may_go).collect();
     let moved =
         cx.rollout.services().filter(|(name, it)| it.moved && cx.lacks_proof(name)).map(|(name, _)| name);
-    let names: BTreeSet<&str> =
-        cx.to_move(cluster, &view.member.id).into_iter().chain(moved.clone()).collect();
-    if names.iter().any(|name| !cluster.health_read.contains(*name)) {
-        return Some(Step::Inspect(Inspection::Health(names.into_iter().map(str::to_owned).collect())));
+    let names: BTreeSet<&str> = candidates.iter().flat_map(|it| to_move(it)).chain(moved.clone()).collect();
+    if !candidates.is_empty() && names.iter().any(|name| !cluster.health_read.contains(*name)) {
+        return Err(Inspection::Health(names.into_iter().map(str::to_owned).collect()));
     }
-    let can_spare = |name: &&str| {
-        let (service, healthy) = (cluster.services.get(*name), recovery::healthy_on(cx, cluster, name));
+    let can_spare = |name: &str, view: &InstanceView| {
+        let (service, healthy) = (cluster.services.get(name), recovery::healthy_on(cx, cluster, name));
         let elsewhere = healthy.iter().filter(|id| ***id != view.member.id).count();
         service.is_none_or(|service| {
             let is_whole = cx.rollout.is_rolling_back() || healthy.len() >= service.desired as usize;
             is_whole && elsewhere >= service.fewest_healthy().min(healthy.len())
         })
     };
-    let on_trial = moved.into_iter().any(|name| recovery::has_task_on_new(cx, cluster, name));
-    let drain = Action::Drain(vec![view.id()], strategy::of(cx).rules().first_claim);
-    (!on_trial && names.iter().all(can_spare)).then(|| Step::act(StateName::Drain, drain))
+    let on_trial = moved.clone().any(|name| recovery::has_task_on_new(cx, cluster, name));
+    let is_spared = |view: &&InstanceView| {
+        to_move(view).into_iter().chain(moved.clone()).all(|name| can_spare(name, view))
+    };
+    Ok(candidates.into_iter().find(is_spared).filter(|_| !on_trial).copied())
 }
 
 /// Marks the outdated instances once a new one can take the tasks that avoid them.
@@ -98,31 +163,4 @@ fn cordon(cx: &PlanContext) -> Option<Step> {
     let open = ids(&cx.all(|it| it.is_due() && it.host.is_some() && (again || !it.record.cordoned)));
     (cx.policy.cordon && somewhere_to_go && !open.is_empty())
         .then(|| Step::act(StateName::Drain, Action::Cordon(open)))
-}
-
-/// The hosts whose tasks must be known: the chosen, and those that others are draining.
-fn unread(cx: &PlanContext, cluster: &Cluster, chosen: &[InstanceView]) -> Vec<InstanceId> {
-    let draining =
-        cluster.hosts.values().filter(|host| host.status == HostStatus::Draining && host.counted_tasks > 0);
-    let unrecorded = draining.filter(|host| !cx.fleet.drains.contains_key(&host.instance));
-    let hosts = chosen.iter().filter_map(|it| it.host).chain(unrecorded);
-    hosts.map(|host| host.instance.clone()).filter(|id| !cluster.tasks.contains_key(id)).collect()
-}
-
-/// The cluster's room, after what the tasks still leaving other instances will take.
-fn free_capacity<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> FreeCapacity<'a> {
-    let drain = |id: &InstanceId| cx.fleet.drains.get(id).filter(|drain| drain.is_wanted());
-    let leaving = |id: &InstanceId| drain(id).is_some() || cx.get(id).is_some_and(InstanceView::is_draining);
-    let mut free = FreeCapacity::of(cluster, leaving);
-    for host in
-        cluster.hosts.values().filter(|host| host.status == HostStatus::Draining || leaving(&host.instance))
-    {
-        let remembered = drain(&host.instance).into_iter().flat_map(|drain| drain.tasks.values());
-        let moving: Vec<&str> = match cluster.tasks.get(&host.instance) {
-            Some(tasks) => cluster.to_move(tasks).collect(),
-            None => cluster.to_move(remembered.map(|record| &record.task)).collect(),
-        };
-        free.reserve(moving.into_iter().take(host.counted_tasks as usize));
-    }
-    free
 }

@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use super::{InstanceView, PlanContext, barriers, proof, retype};
-use crate::drain::Claim;
-use crate::rollout::{Action, Decision, StateName, Step};
-use crate::{GroupKind, Units, strategy};
+use super::{InstanceView, PlanContext, barriers, capacity, ids, proof, retype};
+use crate::drain::{Claim, Drain};
+use crate::rollout::{Action, Decision, Inspection, StateName, Step};
+use crate::{GroupKind, InstanceId, strategy};
 
 /// The next thing to do for instances that have been taken, unless that is to wait.
 pub fn taken(cx: &PlanContext) -> Option<Decision> {
@@ -17,37 +17,72 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
         return Some(step.into());
     }
     taken.retain(|it| proof::keeps(cx, it, Claim::Terminate).is_none());
+    let stranded = match set_aside_unplaced(cx, &mut taken) {
+        Ok(stranded) => stranded,
+        Err(unread) => return Some(unread.into()),
+    };
     (!taken.is_empty())
-        .then(|| barriers::closed_window(cx).map_or_else(|| remove(cx, &taken), Decision::Step))
+        .then(|| barriers::closed_window(cx).map_or_else(|| remove(cx, &taken, &stranded), Decision::Step))
 }
 
-pub fn remove(cx: &PlanContext, ready: &[InstanceView]) -> Decision {
+/// An instance that gets no successor stays until its tasks have other places. Returns those for whose tasks there
+/// is no room, which get a successor after all.
+fn set_aside_unplaced(
+    cx: &PlanContext,
+    ready: &mut Vec<InstanceView>,
+) -> Result<Vec<InstanceId>, Inspection> {
+    let last = without_successor(cx, ready, &[]);
+    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| !last.is_empty()) else { return Ok(Vec::new()) };
+    let names = |id: &InstanceId| cx.fleet.drains.get(id).into_iter().flat_map(Drain::replicas);
+    if last.iter().flat_map(names).next().is_none()
+        || capacity::roughly(cx, cluster, &[])?.are_safe(last.iter().flat_map(names))
+    {
+        return Ok(Vec::new());
+    }
+    let free = capacity::exactly(cx, cluster, &[])?;
+    let (stranded, waiting): (Vec<_>, Vec<_>) = (last.into_iter().filter(|id| !free.are_safe(names(id))))
+        .partition(|id| names(id).all(|name| !free.is_waiting(name)));
+    ready.retain(|it| !waiting.contains(&it.member.id));
+    Ok(stranded)
+}
+
+/// Each of `need_successor` gets one, even if it is among the last.
+pub fn remove(cx: &PlanContext, ready: &[InstanceView], need_successor: &[InstanceId]) -> Decision {
     match (&cx.fleet.group.kind, ready) {
         (GroupKind::Set(..), [first, ..]) => retype::begin(cx, first),
-        _ => strategy::of(cx).before_terminating(cx).unwrap_or_else(|| terminate(cx, ready)).into(),
+        _ => strategy::of(cx)
+            .before_terminating(cx)
+            .unwrap_or_else(|| terminate(cx, ready, need_successor))
+            .into(),
     }
+}
+
+/// The last instances to go, and any for which capacity was borrowed.
+fn without_successor(
+    cx: &PlanContext,
+    ready: &[InstanceView],
+    need_successor: &[InstanceId],
+) -> Vec<InstanceId> {
+    let (mut extra, mut outdated) = (cx.sizes.extra(), cx.outdated());
+    let is_spare = |view: &&InstanceView| {
+        let weight = view.member.weight;
+        outdated = outdated - weight;
+        !need_successor.contains(&view.member.id)
+            && extra >= weight + cx.surge_for(outdated)
+            && extra.take(weight)
+    };
+    ids(ready.iter().filter(|it| it.is_capacity()).filter(is_spare))
 }
 
 /// Terminates without decrement, so that the successor boots while the instance drains. The last
 /// ones decrement instead, which removes the surge and launches nothing in vain.
-fn terminate(cx: &PlanContext, ready: &[InstanceView]) -> Step {
-    let (mut extra, mut outdated) = (cx.sizes.extra(), cx.outdated());
-    let (mut replaced, mut removed) = (Vec::new(), Vec::new());
-    for view in ready {
-        let weight = if view.is_capacity() { view.member.weight } else { Units::ZERO };
-        outdated = outdated - weight;
-        if weight > Units::ZERO && extra >= weight + cx.surge_for(outdated) {
-            extra = extra - weight;
-            removed.push(view.id());
-        } else {
-            replaced.push(view.id());
-        }
-    }
+fn terminate(cx: &PlanContext, ready: &[InstanceView], need_successor: &[InstanceId]) -> Step {
+    let last = without_successor(cx, ready, need_successor);
+    let replaced = ids(ready.iter().filter(|it| !last.contains(&it.member.id)));
     // The decrements wait for the next step, so that each step has one kind of effect.
-    match replaced.is_empty() {
-        true => {
-            cx.shift(StateName::Terminate, Action::Terminate { instances: removed, decrement: true }, extra)
-        }
-        false => Step::act(StateName::Terminate, Action::Terminate { instances: replaced, decrement: false }),
+    if !replaced.is_empty() {
+        return Step::act(StateName::Terminate, Action::Terminate { instances: replaced, decrement: false });
     }
+    let extra = cx.sizes.extra() - ready.iter().map(|it| it.member.weight).sum();
+    cx.shift(StateName::Terminate, Action::Terminate { instances: last, decrement: true }, extra)
 }

@@ -19,6 +19,8 @@ pub enum State {
     Down,
     /// Taken out of service by this rollout, and not terminated.
     Taken,
+    /// Drained by this rollout for its room, and not to be replaced.
+    Emptying,
     /// Being drained by someone else, and not terminated.
     Drained,
     Standby,
@@ -67,6 +69,7 @@ impl<'a> InstanceView<'a> {
         let state = match (member.lifecycle, &member.gate) {
             (Lifecycle::Gone | Lifecycle::Warmed | Lifecycle::WarmedWait, _) => State::Gone,
             (lifecycle, _) if lifecycle.is_leaving() || record.terminated => State::Leaving,
+            _ if taken.is_some_and(|it| it.for_room) => State::Emptying,
             _ if taken.is_some() => State::Taken,
             (Lifecycle::Standby, _) => State::Standby,
             // A read may still show the drain of one that has been put back.
@@ -84,7 +87,7 @@ impl<'a> InstanceView<'a> {
         let owner_protects =
             member.protected && !fleet.group.has_capacity_provider() && !rollout.is_rolling_back();
         let handling = match state {
-            State::Taken => None,
+            State::Taken | State::Emptying => None,
             State::Standby => Some(policy.standby),
             _ => owner_protects.then_some(policy.protected),
         };
@@ -117,7 +120,7 @@ impl<'a> InstanceView<'a> {
     }
 
     pub fn is_queued(&self) -> bool {
-        self.is_due() && self.state != State::Taken
+        self.is_due() && self.taken.is_none()
     }
 
     pub fn is_left(&self, how: Handling) -> bool {
@@ -125,7 +128,7 @@ impl<'a> InstanceView<'a> {
     }
 
     pub fn is_draining(&self) -> bool {
-        matches!(self.state, State::Taken | State::Drained | State::Leaving)
+        matches!(self.state, State::Taken | State::Emptying | State::Drained | State::Leaving)
     }
 
     /// Not counted as serving yet, although it passes the gates and may be doing work.
@@ -151,8 +154,8 @@ impl<'a> InstanceView<'a> {
             State::Booting => "booting",
             State::Serving => "serving",
             State::Unready | State::Down => "unready",
-            State::Taken | State::Drained | State::Leaving if holds_work => "draining",
-            State::Taken | State::Drained => "drained",
+            State::Taken | State::Emptying | State::Drained | State::Leaving if holds_work => "draining",
+            State::Taken | State::Emptying | State::Drained => "drained",
             State::Standby => "standby",
             State::Leaving | State::Gone => "leaving",
         }

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{InstanceView, PlanContext, State};
+use crate::Cluster;
 use crate::rollout::{Step, Wait, WaitMode};
 use crate::time::seconds;
 
@@ -25,13 +26,26 @@ pub(super) fn for_person(wait: Wait) -> Step {
     Step::Wait(wait, WaitMode::UntilWoken(IDLE))
 }
 
+/// Waits while another group has just started drains in the cluster, which may not be visible yet.
+pub(super) fn for_drains_elsewhere(cx: &PlanContext, cluster: &Cluster) -> Option<Step> {
+    Some(Step::poll(Wait::Turn { group: cluster.turn_of.clone()? }, interval(cx)))
+}
+
+/// Waits while another group rolls in a cluster that is full.
+pub(super) fn for_rollout_elsewhere(cx: &PlanContext) -> Option<Step> {
+    let group = cx.fleet.cluster.as_ref()?.reserved_by.clone()?;
+    Some(Step::poll(Wait::Turn { group }, backoff(cx).clamp(seconds(15), seconds(60))))
+}
+
 /// Waits until the replaced instances are gone and their successors serve. None if they do.
 pub fn until_replaced(cx: &PlanContext) -> Option<Step> {
     // In a group that keeps scaling out there is always some instance booting.
     if cx.serving() < cx.sizes.held.desired && cx.expects_instances() {
         return Some(for_instances(cx));
     }
-    let leaving = cx.all(|it| it.is_old() && it.state == State::Leaving);
+    let leaving = cx.all(|it| {
+        it.state == State::Leaving && (it.is_old() || (it.record.terminated && !it.record.booting))
+    });
     (!leaving.is_empty()).then(|| for_drains(cx, &leaving))
 }
 

@@ -76,7 +76,9 @@ pub fn end(rollout: &Rollout) -> Alert {
         Some(Outcome::Aborted) => "RolloutsAborted",
         _ => "RolloutsFailed",
     };
-    let needs_a_look = rollout.outcome() != Some(Outcome::Succeeded) || rollout.skipped > 0;
+    let needs_a_look = rollout.outcome() != Some(Outcome::Succeeded)
+        || rollout.skipped > 0
+        || rollout.restore.kept.is_some();
     let text = needs_a_look.then(|| rollout.status.clone());
     Alert { key: format!("{} ended", rollout.id), text, event: Some(("Rollout Ended", metric)) }
 }

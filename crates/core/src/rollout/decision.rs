@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Barrier, Ending, Inspection, Retyping, ServiceBaseline, Step};
-use crate::InstanceId;
+use crate::fit::Obstacle;
+use crate::{InstanceId, Units};
 
 /// A step for the engine, or a change to the record after which the planner runs again.
 pub enum Decision {
@@ -37,6 +38,12 @@ pub enum Decision {
     PassBarrier(Barrier),
     Recheck(Vec<InstanceId>),
     ReplaceForZones(InstanceId),
+    /// The extra capacity stays, since its tasks fit nowhere else.
+    Keep {
+        desired: Units,
+        instances: u32,
+        obstacle: Obstacle,
+    },
     Retype(Retyping),
     /// With the failure, if the instance did not take its new type.
     EndRetype(Option<String>),

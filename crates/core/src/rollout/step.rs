@@ -80,6 +80,8 @@ pub enum Action {
     Cordon(Vec<InstanceId>),
     Uncordon(Vec<InstanceId>),
     Drain(Vec<InstanceId>, Claim),
+    /// Drains instances for their room, and not to replace them. Each is then returned with the surge, or put back.
+    Empty(Vec<InstanceId>),
     Undrain(Vec<InstanceId>),
     /// Lowers the desired capacity by their weight. Leaving standby raises it again.
     EnterStandby(Vec<InstanceId>),

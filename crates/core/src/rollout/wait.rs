@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Blocker;
@@ -11,7 +11,10 @@ use crate::drain::Hold;
 use crate::fit::Obstacle;
 use crate::gates::GateFailure;
 use crate::text::{argument, see_logs};
-use crate::time::show;
+use crate::time::{BROKEN_AFTER, passed, show};
+
+/// How long one wait of a rollout may hold up the other groups of a full cluster.
+const LONGEST_TURN: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {
@@ -64,6 +67,10 @@ pub enum Wait {
         wanted: usize,
     },
     Room(Obstacle),
+    /// It is drained so that the tasks come to fit on fewer instances.
+    Repack(InstanceId),
+    /// No instance can be spared as the tasks lie now, and some are still starting or stopping.
+    TasksMoving,
     Turn {
         group: String,
     },
@@ -121,6 +128,18 @@ pub enum Urgency {
     Never,
     IfItLasts,
     NeedsAPerson,
+}
+
+impl Waiting {
+    /// Whether it may be hours until the rollout takes another instance.
+    pub fn may_last(&self, now: Timestamp) -> bool {
+        use Wait::*;
+        match self.wait {
+            Turn { .. } | Bake { .. } | Protected(_) | Standby(_) | ConflictingUpdate(_) => true,
+            Room(_) | CallFailed { .. } => passed(self.since, BROKEN_AFTER, now),
+            _ => self.wait.is_idle() || passed(self.since, LONGEST_TURN, now),
+        }
+    }
 }
 
 impl Wait {
@@ -249,8 +268,12 @@ impl fmt::Display for Wait {
                 write!(f, "waiting for service {service}, which has {healthy} of {wanted} healthy tasks")
             }
             Wait::Room(obstacle) => write!(f, "waiting because {obstacle}"),
+            Wait::Repack(instance) => {
+                write!(f, "moving tasks off {instance}, so that they fit on fewer instances")
+            }
+            Wait::TasksMoving => write!(f, "waiting for tasks to start and stop, to see where there is room"),
             Wait::Turn { group } => {
-                write!(f, "waiting for group {group}, which is draining in the same cluster")
+                write!(f, "waiting for group {group}, which is using the room in the same cluster")
             }
             Wait::Power { instance, goal } => write!(f, "waiting for {instance} to {goal}"),
             Wait::WarmPool => write!(f, "waiting for the warm pool's outdated instances to go"),

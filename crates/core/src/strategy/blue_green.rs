@@ -24,6 +24,7 @@ impl RolloutStrategy for BlueGreen {
             terminates_on_proof: false,
             has_checkpoints: false,
             checks_old_instances: false,
+            may_borrow: true,
         }
     }
 

@@ -44,6 +44,8 @@ pub struct Rules {
     pub has_checkpoints: bool,
     /// Old instances are held to the `check-` settings too.
     pub checks_old_instances: bool,
+    /// It may add instances beyond the surge, where tasks lack room.
+    pub may_borrow: bool,
 }
 
 /// Settings that cannot go together: the name of one, and why.

@@ -21,6 +21,7 @@ impl RolloutStrategy for Stateful {
             terminates_on_proof: false,
             has_checkpoints: true,
             checks_old_instances: true,
+            may_borrow: false,
         }
     }
 

@@ -51,6 +51,7 @@ fn host(it: &ContainerInstance) -> Host {
         arn: owned(it.container_instance_arn()),
         instance: InstanceId(owned(it.ec2_instance_id())),
         instance_type: attribute("ecs.instance-type").and_then(|attribute| attribute.value.clone()),
+        zone: attribute("ecs.availability-zone").and_then(|attribute| attribute.value.clone()),
         image: attribute("ecs.ami-id").and_then(|attribute| attribute.value.clone()),
         registered_at: it.registered_at().and_then(timestamp),
         status: match it.status() {

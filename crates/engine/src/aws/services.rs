@@ -30,13 +30,18 @@ fn alternates(service: &types::Service, attached: &[types::LoadBalancer]) -> Vec
         .collect()
 }
 
-fn placement(strategies: &[types::PlacementStrategy]) -> Placement {
-    let spreads_by_host = |it: &types::PlacementStrategy| matches!(it.field(), Some("instanceId" | "host"));
-    match strategies {
-        _ if strategies.iter().any(|it| owned(it.r#type()) == "binpack") => Placement::Binpack,
-        _ if strategies.iter().any(spreads_by_host) => Placement::Instances,
-        _ => Placement::Zones,
-    }
+fn placement(strategies: &[types::PlacementStrategy]) -> Vec<Placement> {
+    let part = |it: &types::PlacementStrategy| match (
+        owned(it.r#type()).as_str(),
+        owned(it.field()).to_lowercase().as_str(),
+    ) {
+        ("spread", "instanceid" | "host") => Some(Placement::Instances),
+        ("spread", "attribute:ecs.availability-zone") => Some(Placement::Zones),
+        ("binpack", "cpu") => Some(Placement::BinpackCpu),
+        ("binpack", "memory") => Some(Placement::BinpackMemory),
+        _ => None,
+    };
+    if strategies.is_empty() { vec![Placement::Zones] } else { strategies.iter().map_while(part).collect() }
 }
 
 fn service(service: &types::Service) -> Service {

@@ -111,7 +111,9 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
         Action::Drain(ids, claim) => start_drains(engine, rollout, ids, *claim).await,
-        Action::DrainUntaken(ids) => start_drains(engine, rollout, ids, Claim::MoveTasks).await,
+        Action::DrainUntaken(ids) | Action::Empty(ids) => {
+            start_drains(engine, rollout, ids, Claim::MoveTasks).await
+        }
         Action::Undrain(ids) => {
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await

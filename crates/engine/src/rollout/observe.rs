@@ -141,7 +141,14 @@ async fn read_hosts(
         futures_util::try_join!(aws.hosts(&name), service_names, store.load::<ClusterTurn>(&name))?;
     let others = turn.value.as_ref().filter(|turn| turn.group != rollout.group && turn.until > aws.now());
     let turn_of = others.map(|turn| turn.group.clone());
-    Ok(Some((Cluster { name, hosts, service_names, turn_of, ..Cluster::default() }, turn)))
+    let mut reserved_by = turn.value.as_ref().and_then(|turn| turn.reserved_by.clone());
+    if let Some(other) = reserved_by.take().filter(|it| *it != rollout.group && rollout.takes_turns()) {
+        // Its own record is saved a moment after that of the turn.
+        let is_starting = turn_of.as_ref() == Some(&other);
+        let goes_on = is_starting || store.get::<Rollout>(&other).await?.is_some_and(|it| it.keeps_turn());
+        reserved_by = goes_on.then_some(other);
+    }
+    Ok(Some((Cluster { name, hosts, service_names, turn_of, reserved_by, ..Cluster::default() }, turn)))
 }
 
 /// The services on draining hosts, and the daemons.

@@ -4,8 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use changeover_core::deaths::FailedImage;
 use changeover_core::gates::CHECKS;
+use changeover_core::planner::Turn;
 use changeover_core::rollout::{
-    Action, Blocker, Ending, ExecutionStatus, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
+    Blocker, Ending, ExecutionStatus, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
 use changeover_core::time::{STALE, seconds};
 use changeover_core::trigger::LastSeen;
@@ -180,10 +181,15 @@ async fn decide(engine: &Engine, rollout: &mut Rollout) -> Result<(Step, Option<
         step = seen.decide();
     }
     // Two groups must not both count on the same room. The loser of this race plans again.
-    if let (Some(mut turn), Step::Act { actions, .. }) = (turn, &step)
-        && matches!(actions[..], [Action::Drain(..)])
-    {
-        store.save(&mut turn, &ClusterTurn { group: group.name.clone(), until: aws.now() + STALE }).await?;
+    if let (Some(mut turn), Some(claim)) = (turn, seen.turn_claimed(rollout, &step)) {
+        let earlier = turn.value.as_ref().and_then(|it| it.reserved_by.clone());
+        let reserved_by = if claim == Turn::Rollout { Some(group.name.clone()) } else { earlier };
+        store
+            .save(
+                &mut turn,
+                &ClusterTurn { group: group.name.clone(), until: aws.now() + STALE, reserved_by },
+            )
+            .await?;
     }
     for failed in seen.failed_images(rollout) {
         let name = FailedImage::name(seen.rollout.cluster.as_deref().unwrap_or_default(), &failed.image);

@@ -25,7 +25,9 @@ pub struct Verdict<'a> {
     launched: u64,
     terminated: u64,
     peak_instances: u64,
-    /// These three are in capacity units.
+    /// These five are in capacity units. The first two are above desired: at the most, and at the end.
+    peak_extra: u64,
+    kept_extra: u64,
     desired: u32,
     floor: u32,
     lowest_serving: u64,
@@ -108,6 +110,7 @@ impl Rehearsal {
             Some("running") => (Ending::Waiting, reason),
             _ => (Ending::Failed, reason),
         };
+        let extra = |size: &str| number(&figures[size]).saturating_sub(group.desired.into());
         Verdict {
             group: &group.name,
             subject: &self.script.subject,
@@ -118,6 +121,8 @@ impl Rehearsal {
             launched: number(&figures["launched"]),
             terminated: number(&figures["terminated"]),
             peak_instances: number(&figures["peak_instances"]),
+            peak_extra: extra("peak_desired"),
+            kept_extra: extra("desired"),
             desired: group.desired,
             floor,
             lowest_serving: number(&figures["lowest_serving_units"]),
@@ -219,6 +224,11 @@ impl Show for Verdict<'_> {
         page.field(
             "Instances",
             &format!("{launched} launched, {terminated} terminated, {peak_instances} at the peak"),
+        );
+        let kept = if self.kept_extra > 0 { self.kept_extra.to_string() } else { "none".into() };
+        page.field(
+            "Extra",
+            &format!("{} above the desired capacity at the most, and {kept} at the end", self.peak_extra),
         );
         page.field(
             "Serving",

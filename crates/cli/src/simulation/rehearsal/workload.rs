@@ -191,14 +191,20 @@ fn service(
         stop: stop(kind),
         min_healthy: facts.min_healthy_percent.min(100),
         max_percent: facts.max_percent.clamp(100, 10_000),
-        placement: match facts.placement {
-            changeover_core::Placement::Zones => Placement::Zone,
-            changeover_core::Placement::Instances => Placement::Spread,
-            changeover_core::Placement::Binpack => Placement::Binpack,
-        },
+        placement: placement(&facts.placement),
         distinct_instance: live.described.distinct_instance,
         avoids_cordon: !cordons.is_empty(),
         ..scenario::Service::new(name, &cluster.name)
+    }
+}
+
+/// A simulated service has one strategy, so it gets the part that most decides how full a host becomes.
+fn placement(parts: &[changeover_core::Placement]) -> Placement {
+    use changeover_core::Placement::{BinpackCpu, BinpackMemory, Instances, Zones};
+    match parts.iter().find(|part| **part != Zones) {
+        Some(BinpackCpu | BinpackMemory) => Placement::Binpack,
+        Some(Instances) => Placement::Spread,
+        Some(Zones) | None => Placement::Zone,
     }
 }
 

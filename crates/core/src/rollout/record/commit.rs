@@ -161,6 +161,10 @@ impl Rollout {
 
     /// Notes an action that is known to have been done.
     pub(super) fn after(&mut self, action: &Action, now: Timestamp) {
+        if let Action::Undrain(ids) = action {
+            let was_for_room = |id: &&InstanceId| self.0.restore.taken.get(*id).is_some_and(|it| it.for_room);
+            self.0.progress.repacked.extend(ids.iter().filter(was_for_room).cloned());
+        }
         self.0.restore.after(action);
         match action {
             Action::Cordon(_) => self.0.progress.recordon = false,

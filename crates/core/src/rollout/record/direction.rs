@@ -137,6 +137,9 @@ impl Rollout {
                 self.0.progress.corrections += 1;
                 self.mark(&[id], |record| record.asked = true);
             }
+            Decision::Keep { desired, instances, obstacle } => {
+                self.0.restore.keep(desired, instances, obstacle)
+            }
             Decision::Retype(retyping) => self.0.restore.retyping = Some(retyping),
             Decision::EndRetype(failure) => {
                 if let Some(done) =

@@ -35,7 +35,7 @@ pub use self::progress::Barrier;
 use self::progress::Progress;
 use self::recent::Recent;
 use self::restore::ToRestore;
-pub use self::restore::{Retyping, Taken};
+pub use self::restore::{Kept, Retyping, Taken};
 pub use self::services::{ServiceBaseline, ServiceRecord};
 use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
 use crate::policy::Policy;
@@ -235,6 +235,18 @@ impl Rollout {
 
     pub fn services(&self) -> impl Iterator<Item = (&str, &ServiceRecord)> + Clone {
         self.baseline.iter().flat_map(|it| &it.services).map(|(name, record)| (name.as_str(), record))
+    }
+
+    /// Whether it waits for another group's rollout in a full cluster. Undoing a failure waits for nobody.
+    pub fn takes_turns(&self) -> bool {
+        !self.is_rolling_back() && self.ending().is_none()
+    }
+
+    /// Whether other groups of a full cluster should wait for it. They do not while it may stand still for long.
+    pub fn keeps_turn(&self) -> bool {
+        self.is_active()
+            && self.underway.is_some()
+            && !self.waiting.as_ref().is_some_and(|it| it.may_last(self.observed))
     }
 
     /// Until it has, it has changed nothing.

@@ -75,6 +75,9 @@ pub struct Progress {
     /// At the end: the services that have been seen whole, and since when they have been counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<(BTreeSet<String>, Timestamp)>,
+    /// The instances that were drained for their room and then put back, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repacked: Vec<InstanceId>,
 }
 
 /// A point that no further instance passes until a wait is over.

@@ -2,12 +2,14 @@
 //! removed once that is undone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::InstanceId;
+use crate::fit::Obstacle;
 use crate::rollout::{Action, Resize, SizeBaseline};
+use crate::{InstanceId, Sizes, Units};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToRestore {
@@ -18,6 +20,17 @@ pub struct ToRestore {
     pub taken: BTreeMap<InstanceId, Taken>,
     #[serde(rename = "change")]
     pub retyping: Option<Retyping>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+}
+
+/// Extra capacity that has become part of the group, because its tasks fit nowhere else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub instances: u32,
+    pub obstacle: Obstacle,
+    /// The sizes that the group would otherwise have.
+    pub instead_of: Sizes,
 }
 
 /// An instance that the rollout has taken out of service and can still put back.
@@ -26,6 +39,9 @@ pub struct Taken {
     pub at: Timestamp,
     /// Put in standby, which takes it out of its load balancers.
     pub standby: bool,
+    /// Drained for its room, and not to be replaced.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub for_room: bool,
 }
 
 /// The one instance of a set that is being changed. Whatever else happens, it is brought back up.
@@ -48,9 +64,11 @@ impl ToRestore {
                 self.sizes.iter_mut().for_each(|sizes| sizes.note_own(Resize::between(*from, *to, now)));
             }
             Action::Suspend(processes) => self.suspended.extend(processes.iter().cloned()),
-            Action::Drain(ids, _) | Action::EnterStandby(ids) => {
+            Action::Drain(ids, _) | Action::EnterStandby(ids) | Action::Empty(ids) => {
+                let for_room = matches!(action, Action::Empty(_));
                 for id in ids {
-                    let taken = self.taken.entry(id.clone()).or_insert(Taken { at: now, standby: false });
+                    let taken =
+                        self.taken.entry(id.clone()).or_insert(Taken { at: now, standby: false, for_room });
                     taken.standby |= matches!(action, Action::EnterStandby(_));
                 }
             }
@@ -62,6 +80,14 @@ impl ToRestore {
             }
             _ => {}
         }
+    }
+
+    pub(super) fn keep(&mut self, desired: Units, instances: u32, obstacle: Obstacle) {
+        let Some(sizes) = &mut self.sizes else { return };
+        let (before, instead_of) =
+            self.kept.take().map_or((0, sizes.baseline), |it| (it.instances, it.instead_of));
+        sizes.baseline = sizes.baseline.with([None, Some(desired), None]);
+        self.kept = Some(Kept { instances: before + instances, obstacle, instead_of });
     }
 
     pub(super) fn after(&mut self, action: &Action) {

@@ -191,6 +191,7 @@ impl InvariantChecker {
                 notes.alerted = Some(fleet.now);
             }
         }
+        self.hear_of_kept_capacity(fleet, text);
     }
 
     /// Takes in what has happened. Any change that [`InvariantChecker::after_call`] has not seen is someone else's.

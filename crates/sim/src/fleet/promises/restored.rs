@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::touched::Touched;
 use super::{GroupBefore, InvariantChecker, Promise};
 use crate::fleet::counts::Counts;
+use crate::fleet::room::Room;
 
-use crate::fleet::{CORDON, Fleet, GroupId, InstanceId};
+use crate::fleet::{CORDON, Fleet, GroupId, HostId, InstanceId};
 use crate::scenario::Process;
 use crate::wire::Call;
 
@@ -18,6 +19,28 @@ pub(super) struct TemporaryChanges {
     parked: BTreeSet<InstanceId>,
     /// Instances whose scale-in protection it has changed, and not changed back.
     protection: BTreeSet<InstanceId>,
+}
+
+/// Whether one other host could take all of a host's replicas, so that no placement could leave one out.
+fn fits_on_one_other(fleet: &Fleet, id: HostId) -> bool {
+    let tasks = fleet.hosts[id].live.iter().map(|task| &fleet.tasks[*task]);
+    let replicas: Vec<_> = tasks
+        .filter_map(|task| Some((task.service.filter(|_| !fleet.is_daemon(task.service))?, task)))
+        .collect();
+    let needs = replicas.iter().map(|(_, task)| fleet.definitions[task.definition].needs);
+    let needs = needs.fold(Room::default(), |sum, needs| sum.combine(needs, u32::saturating_add));
+    let cluster = &fleet.clusters[fleet.hosts[id].cluster];
+    let is_still = cluster
+        .replicas
+        .iter()
+        .map(|it| &fleet.services[*it])
+        .all(|it| it.unplaced == 0 && it.leaving.is_empty());
+    is_still
+        && cluster.open_hosts.iter().any(|other| {
+            *other != id
+                && fleet.hosts[*other].state.now().free.holds(needs)
+                && replicas.iter().all(|(service, _)| fleet.accepts(*other, *service))
+        })
 }
 
 impl InvariantChecker {
@@ -73,6 +96,25 @@ impl InvariantChecker {
         }
         for text in undone {
             self.blame(fleet, Promise::P6, name, text);
+        }
+    }
+
+    /// Extra capacity may stay if an alert says so, unless a new instance could plainly be spared.
+    pub(super) fn hear_of_kept_capacity(&mut self, fleet: &Fleet, alert: &str) {
+        let group = alert.split_once(": ").filter(|(_, rest)| rest.contains(" extra instance"));
+        let Some(id) = group.and_then(|(name, _)| fleet.group_named(name)) else { return };
+        let lightest = fleet.members(id).map(|(_, it)| it.weight()).min();
+        let mut new =
+            fleet.members(id).map(|(_, it)| it).filter(|it| !it.original && Some(it.weight()) == lightest);
+        match new
+            .find(|it| it.counted.serving > 0 && it.host.is_some_and(|host| fits_on_one_other(fleet, host)))
+        {
+            Some(spare) => {
+                let text =
+                    format!("keeps extra capacity, although the tasks of {} fit elsewhere", spare.name);
+                self.blame(fleet, Promise::P5, &fleet.groups[id].spec.name, text);
+            }
+            None => self.groups[id.0].baseline.allow_extra(),
         }
     }
 

@@ -133,6 +133,11 @@ impl Baseline {
         is_wrong.then(|| format!("is left with {}, and its owner set {}", show(seen), show(latest)))
     }
 
+    /// Accepts the desired capacity as it stands, and a maximum that has been raised to it.
+    pub fn allow_extra(&mut self) {
+        self.want(DESIRED, self.seen.desired);
+    }
+
     /// Takes the present sizes to be the owner's.
     pub fn settle(&mut self) {
         if self.written.is_some() {
