@@ -1,5 +1,5 @@
-//! Times the dearest decision of a rollout of 1,000 instances and 10,000 tasks: choosing a whole
-//! batch of 100, and finding room for each of its tasks. Prints the result as JSON.
+//! Times the dearest decision of a rollout of 1,000 full instances and 10,000 tasks: choosing a batch for 100
+//! new instances, by predicting where ECS would put each of its tasks. Prints the result as JSON.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,14 +9,19 @@ use changeover_core::policy::Policy;
 use changeover_core::rollout::{Action, PendingStep, Request, Rollout, Step};
 use changeover_core::time::seconds;
 use changeover_core::{
-    Cluster, Ec2Instance, Fleet, Group, Host, HostStatus, InstanceId, Lifecycle, Member, Needs, Origin, Port,
-    Room, Service, Sizes, Source, Stage, Target, Task, Units,
+    Cluster, Ec2Instance, Fleet, Group, Host, HostStatus, InstanceId, Lifecycle, Member, Needs, Origin, Placement, Port,
+    Room, Service, Sizes, Source, Stage, Target, Task, TaskDetails, Units,
 };
 use jiff::Timestamp;
 
 const OLD: u32 = 1_000;
 const BATCH: u32 = 100;
-const SERVICES: u32 = 10;
+/// The CPU and memory of each of ten services. One task of each fills an instance.
+const TASKS: [(u32, u32); 10] = [
+    (2048, 1024), (1024, 4096), (1024, 2048), (1024, 512), (512, 4096), (512, 2048), (512, 1024), (512, 512), (768, 768), (256, 256),
+];
+const CPU: u32 = 8192;
+const MEMORY: u32 = 16384;
 const RUNS: usize = 101;
 
 fn source(is_old: bool) -> Source {
@@ -39,13 +44,16 @@ fn member(number: u32) -> Member {
 
 /// Each old instance runs one task of every service.
 fn cluster(members: &[Member]) -> Cluster {
-    let needs = Needs { cpu: 256, memory: 512, ..Needs::default() };
-    let service = Service { desired: OLD, running: OLD, max_percent: 200, needs, ..Service::default() };
-    let services: BTreeMap<_, _> =
-        (0..SERVICES).map(|it| (format!("service-{it}"), service.clone())).collect();
-    let mut cluster =
-        Cluster { service_names: services.keys().cloned().collect(), services, ..Cluster::default() };
-    for Member { id, origin, .. } in members {
+    let strategies = [Placement::Zones, Placement::Instances, Placement::BinpackMemory];
+let service = |(number, (cpu, memory)): (usize, (u32, u32))| {
+    let (needs, placement) = (Needs { cpu, memory, ..Needs::default() }, vec![strategies[number % 3]]);
+    let service = Service { desired: OLD, running: OLD, max_percent: 200, needs, placement, ..Service::default() };
+    (format!("service-{number}"), service)
+};
+let services: BTreeMap<_, _> = TASKS.into_iter().enumerate().map(service).collect();
+let (service_names, needs_read) = (services.keys().cloned().collect(), services.keys().cloned().collect());
+let mut cluster = Cluster { service_names, needs_read, services, ..Cluster::default() };
+    for Member { id, origin, zone, .. } in members {
         let arn = format!("arn:aws:ecs:us-east-1:123456789012:container-instance/prod/{id}");
         let here = cluster.service_names.iter().filter(|_| origin.source == Some(source(true)));
         let task = |name: &String| Task {
@@ -57,18 +65,22 @@ fn cluster(members: &[Member]) -> Cluster {
             asked_to_stop: false,
         };
         let tasks: Vec<Task> = here.map(task).collect();
-        let free = 16 - tasks.len() as u32;
+        let (cpu, memory) = if tasks.is_empty() { (CPU, MEMORY) } else { (0, 0) };
+for task in &tasks {
+  let details = TaskDetails { task: task.clone(), ..TaskDetails::default() };
+  cluster.service_tasks.entry(task.family.clone()).or_default().push((id.clone(), details));
+}
         let ports_taken = [22, 2375, 2376, 51678, 51679].map(Port::Tcp).into();
-        let host = Host {
-            arn,
+        let mut host = Host { arn, zone: Some(zone.clone()),
             instance: id.clone(),
             status: HostStatus::Active,
             connected: true,
             counted_tasks: tasks.len() as u32,
-            room: Room { cpu: free * 256, memory: free * 512, ports_taken, ..Room::default() },
+            room: Room { cpu, memory, ports_taken, ..Room::default() },
             ..Host::default()
         };
-        cluster.hosts.insert(id.clone(), host);
+        (host.registered.cpu, host.registered.memory) = (CPU, MEMORY);
+cluster.hosts.insert(id.clone(), host);
         cluster.tasks.insert(id.clone(), tasks);
     }
     cluster
@@ -116,7 +128,7 @@ fn main() {
         let step = turn(&mut seen);
         let taken = began.elapsed();
         let is_batch =
-            |action: &Action| matches!(action, Action::Drain(ids, _) if ids.len() == BATCH as usize);
+            |action: &Action| matches!(action, Action::Drain(ids, _) if ids.len() > BATCH as usize / 4);
         assert!(matches!(&step, Step::Act { actions, .. } if actions.iter().any(is_batch)), "{step:?}");
         taken.as_secs_f64() * 1e3
     };

@@ -87,7 +87,7 @@ impl Draft {
         }
     }
 
-    fn command(&mut self, at: u32, line: &str) {
+    pub(super) fn command(&mut self, at: u32, line: &str) {
         self.event(at, "run");
         self.say("command", line);
     }

@@ -6,6 +6,7 @@ mod aws;
 mod events;
 mod fleet;
 mod images;
+mod tight;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -22,10 +23,12 @@ pub enum Kind {
     Stale,
     /// The same with five minutes, the longest that AWS admits to.
     Staler,
+/// Up to three groups share a cluster that is full. A fifth of the images are flawed.
+Tight,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 5] = [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler];
+    pub const ALL: [Kind; 6] = [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler, Kind::Tight];
 }
 
 /// The text of the scenario for a seed.
@@ -46,6 +49,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         Kind::Stale | Kind::Staler => draft.mixed(100),
         Kind::Flawed => draft.flawed(),
         Kind::Noisy => draft.noisy(),
+Kind::Tight => draft.tight(),
     }
     draft.text
 }

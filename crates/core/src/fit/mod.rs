@@ -331,3 +331,5 @@ impl ServiceRules<'_> {
         self.shares.into_iter().max().unwrap_or(0)
     }
 }
+
+pub fn knob(name: &str, default: usize) -> usize { std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default) }

@@ -61,6 +61,10 @@ pub fn lacks_only_borrowed(cx: &PlanContext) -> bool {
 }
 
 pub fn wait_for_room(cx: &PlanContext, obstacle: Obstacle) -> Step {
+    let is_pinned = matches!(obstacle, Obstacle::Pinned { .. });
+    if cx.expects_instances() && cx.fleet.failed_launch.is_none() && !is_pinned {
+        return waits::for_instances(cx);
+    }
     let longest = seconds(if cx.expects_instances() { 20 } else { 120 });
     Step::poll(Wait::Room(obstacle), waits::backoff(cx).min(longest))
 }
@@ -69,6 +73,18 @@ pub fn wait_for_room(cx: &PlanContext, obstacle: Obstacle) -> Step {
 fn unmoved<'a>(cx: &PlanContext<'a>, view: &InstanceView<'a>) -> impl Iterator<Item = &'a str> {
     let tasks = view.drain.into_iter().flat_map(|drain| drain.tasks_of(&[TaskKind::Replica], cx.policy));
     tasks.filter(|it| !it.is_told_to_stop()).filter_map(|it| it.task.service())
+}
+
+/// With no surge and no room, there may be no machine for a successor either until the instance has gone. So it is
+/// terminated only once it is empty, unless ECS keeps its tasks there.
+pub fn must_empty_first(cx: &PlanContext, view: &InstanceView) -> Result<bool, Inspection> {
+    let (Some(cluster), Some(drain)) = (&cx.fleet.cluster, view.drain) else { return Ok(false) };
+    let is_emptying = !passed(drain.began, PLACES_WITHIN, cx.now) || unmoved(cx, view).next().is_none();
+    if cx.most_extra() > Units::ZERO || drain.hold.is_none() || !is_emptying {
+        return Ok(false);
+    }
+    let free = capacity::roughly(cx, cluster, &[])?;
+    Ok(drain.replicas().any(|name| free.stranded(name).is_some()))
 }
 
 /// Why a task has no place that the rollout has sent off its instance. `is_done` says that no more instances are

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{InstanceView, PlanContext, barriers, capacity, ids, proof, retype};
+use super::{InstanceView, PlanContext, barriers, borrow, capacity, ids, proof, retype};
 use crate::drain::{Claim, Drain};
 use crate::rollout::{Action, Decision, Inspection, StateName, Step};
 use crate::{GroupKind, InstanceId, strategy};
@@ -31,6 +31,9 @@ fn set_aside_unplaced(
     cx: &PlanContext,
     ready: &mut Vec<InstanceView>,
 ) -> Result<Vec<InstanceId>, Inspection> {
+    for view in std::mem::take(ready) {
+        ready.extend((!borrow::must_empty_first(cx, &view)?).then_some(view));
+    }
     let last = without_successor(cx, ready, &[]);
     let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| !last.is_empty()) else { return Ok(Vec::new()) };
     let names = |id: &InstanceId| cx.fleet.drains.get(id).into_iter().flat_map(Drain::replicas);

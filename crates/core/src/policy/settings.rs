@@ -135,7 +135,7 @@ settings! {
     /// Most instances draining at once. Rounds up. Blue-green defaults to 100%, stateful to 1
     "batch" => batch: Option<Count> = None, "10%", CountAboveZero, |text| count::above_zero(text).map(Some);
     /// Extra instances in service. Rounds up. Defaults to `batch` less the instances that may be unavailable;
-    /// for blue-green, to 100%
+    /// for blue-green, to 100%. Unless it is set, a rollout may borrow one more `batch` where tasks lack room
     "max-surge" => max_surge: Option<Count> = None, "", Count, |text| optional(text, str::parse);
     /// How far serving instances may fall below desired. Rounds down. Stateful defaults to 1
     "max-unavailable" => max_unavailable: Option<Count> = None, "0", Count, |text| text.parse().map(Some);

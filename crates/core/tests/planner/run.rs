@@ -1,5 +1,6 @@
 //! Drives the planner over the toy group, and checks each action against the promises.
 
+use changeover_core::drain::Claim;
 use changeover_core::planner::Observation;
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{
@@ -168,7 +169,8 @@ impl Run {
                     "{action:?} moves {moving} tasks to {free} places"
                 );
             }
-            Action::Undrain(ids) => self.ecs.drains.retain(|id, _| !ids.contains(id)),
+            Action::Empty(ids) => ids.iter().for_each(|id| self.ecs.drain(id, Claim::MoveTasks, &self.world)),
+Action::Undrain(ids) => self.ecs.drains.retain(|id, _| !ids.contains(id)),
             Action::Terminate { instances, .. } if !restoring => {
                 let old = self
                     .world
@@ -186,12 +188,7 @@ impl Run {
         }
         self.world.perform(action);
         assert!(self.serving() >= serving.min(budgets.floor), "{action:?} goes below the floor");
-        // A weighted group can end with an overshoot that serves, and Auto Scaling then trims it.
-        let resumes_trimming = matches!(action, Action::Resume(all) if all.contains(&"Terminate".into()));
-        assert!(
-            overfull || resumes_trimming || !self.world.would_scale_in(),
-            "{action:?} lets Auto Scaling choose"
-        );
+        assert!(overfull || !self.world.would_scale_in(), "{action:?} lets Auto Scaling choose");
         // One instance may always drain, however heavy it is.
         let within_batch =
             draining(self) <= drains.max(1) || self.world.units(|it| self.is_draining(it)) <= budgets.batch;

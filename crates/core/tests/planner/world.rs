@@ -170,7 +170,7 @@ impl World {
             Action::ExitStandby(instances) => {
                 self.sizes.desired = self.sizes.desired + self.move_to(instances, Lifecycle::InService);
             }
-            Action::Drain(..) | Action::Undrain(_) => {}
+            Action::Drain(..) | Action::Empty(_) | Action::Undrain(_) => {}
             other => panic!("this group has no use for {other:?}"),
         }
         let Sizes { min, desired, max } = self.sizes;

@@ -36,6 +36,11 @@ fn generated_flawed_images_are_refused() {
     assert_seeds_pass(Kind::Flawed, 25);
 }
 
+#[test]
+fn generated_full_clusters_roll_and_end_whole() {
+    assert_seeds_pass(Kind::Tight, 15);
+}
+
 /// An outage that begins just as a service first reaches a new instance looks like a bad image.
 #[test]
 fn generated_good_images_are_seldom_rolled_back() {
