@@ -21,6 +21,17 @@ fn flags_win_over_the_tags() {
 }
 
 #[test]
+fn a_full_cluster_shows_the_capacity_that_is_borrowed() {
+    let hosts = "desired = 3\ninstance = [{ tasks = { api = 4 } }, { tasks = { api = 4 } }, { tasks = { index = 1 } }]";
+    let index = "[[service]]\nname = 'index'\ncluster = 'prod'\ncount = 1\nmemory = 4096";
+    let served = Served::new(&format!("{}memory = 1024\n{index}", CLUSTER.replace("desired = 4", hosts)));
+    let text = String::from_utf8(served.rehearse(&["--strategy", "blue-green"]).stdout).unwrap();
+    assert!(text.contains("4 above the desired capacity at the most, and none at the end"), "{text}");
+    let verdict = served.verdict(&["--batch", "1"]);
+    assert_eq!((&verdict["peak_extra"], &verdict["kept_extra"]), (&1.into(), &0.into()), "{verdict:#}");
+}
+
+#[test]
 fn only_outdated_instances_are_replaced_unless_all_are_asked_for() {
     let served = Served::new(&CLUSTER.replace("desired = 4", "desired = 4\noutdated = 1"));
     let verdict = served.verdict(&[]);

@@ -30,7 +30,7 @@ on = "web/1"
 runs = "forever"
 "#;
 
-/// Its functions do nothing but give this reply, and each command line is a call to Auto Scaling.
+/// Its functions do nothing but give this reply, and each command line is a call to Auto Scaling or SNS.
 struct Careless(Connection, Box<dyn Fn(Moment) -> Value>);
 
 impl Code for Careless {
@@ -40,11 +40,12 @@ impl Code for Careless {
 
     fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
         let connection = self.0.clone();
-        let request = changeover_sim::wire::Request {
-            path: "/".into(),
-            authorization: "Credential=key/20260105/us-east-1/autoscaling/aws4_request".into(),
+        let (service, version) = if line.starts_with("Publish") { ("sns", "2010-03-31") } else { ("autoscaling", "2011-01-01") };
+let request = changeover_sim::wire::Request {
+ path: "/".into(),
+ authorization: format!("Credential=key/20260105/us-east-1/{service}/aws4_request"),
             content_type: "application/x-www-form-urlencoded".into(),
-            body: format!("Version=2011-01-01&Action={line}").into_bytes(),
+            body: format!("Version={version}&Action={line}").into_bytes(),
             ..Default::default()
         };
         async move {
@@ -122,6 +123,20 @@ fn shrinking_a_group_breaks_its_floor_and_its_batch_and_leaves_a_debt() {
 #[test]
 fn leaving_a_process_suspended_breaks_the_fifth() {
     assert_breaks(&[&call("SuspendProcesses", "web", "ScalingProcesses.member.1=Launch")], "P5", "Launch");
+}
+
+#[test]
+fn an_extra_instance_breaks_the_fifth_unless_it_is_needed_and_reported() {
+    let stack = changeover::simulation::stack();
+    let topic = &stack.outputs["AlertTopic"];
+    let alert = format!("do = 'run'\ncommand = 'Publish&TopicArn={topic}&Message=web:+keeps+1+extra+instance'");
+    let grow = call("SetDesiredCapacity", "web", "DesiredCapacity=4");
+    let idle = FLEET.replace("cluster = \"prod\"", "cluster = 'prod'\nboot = '30s'");
+    let full = format!("{idle}[[service]]\nname = 'big'\ncluster = 'prod'\ncount = 4\nmemory = 3072\n");
+    assert_eq!(broken_in(&full, &[&grow, &alert], "Idle"), [""; 0]);
+    assert_only(&broken_in(&full, &[&grow], "Idle"), "P5");
+    let broken = broken_in(&idle, &[&grow, &alert], "Idle");
+    assert!(broken.iter().any(|line| line.starts_with("P5") && line.contains("fit elsewhere")), "{broken:?}");
 }
 
 #[test]
