@@ -9,8 +9,8 @@ use changeover_core::policy::Policy;
 use changeover_core::rollout::{Action, PendingStep, Request, Rollout, Step};
 use changeover_core::time::seconds;
 use changeover_core::{
-    Cluster, Ec2Instance, Fleet, Group, Host, HostStatus, InstanceId, Lifecycle, Member, Needs, Origin, Placement, Port,
-    Room, Service, Sizes, Source, Stage, Target, Task, TaskDetails, Units,
+    Cluster, Ec2Instance, Fleet, Group, Host, HostStatus, InstanceId, Lifecycle, Member, Needs, Origin,
+    Placement, Port, Room, Service, Sizes, Source, Stage, Target, Task, TaskDetails, Units,
 };
 use jiff::Timestamp;
 
@@ -18,7 +18,16 @@ const OLD: u32 = 1_000;
 const BATCH: u32 = 100;
 /// The CPU and memory of each of ten services. One task of each fills an instance.
 const TASKS: [(u32, u32); 10] = [
-    (2048, 1024), (1024, 4096), (1024, 2048), (1024, 512), (512, 4096), (512, 2048), (512, 1024), (512, 512), (768, 768), (256, 256),
+    (2048, 1024),
+    (1024, 4096),
+    (1024, 2048),
+    (1024, 512),
+    (512, 4096),
+    (512, 2048),
+    (512, 1024),
+    (512, 512),
+    (768, 768),
+    (256, 256),
 ];
 const CPU: u32 = 8192;
 const MEMORY: u32 = 16384;
@@ -45,14 +54,16 @@ fn member(number: u32) -> Member {
 /// Each old instance runs one task of every service.
 fn cluster(members: &[Member]) -> Cluster {
     let strategies = [Placement::Zones, Placement::Instances, Placement::BinpackMemory];
-let service = |(number, (cpu, memory)): (usize, (u32, u32))| {
-    let (needs, placement) = (Needs { cpu, memory, ..Needs::default() }, vec![strategies[number % 3]]);
-    let service = Service { desired: OLD, running: OLD, max_percent: 200, needs, placement, ..Service::default() };
-    (format!("service-{number}"), service)
-};
-let services: BTreeMap<_, _> = TASKS.into_iter().enumerate().map(service).collect();
-let (service_names, needs_read) = (services.keys().cloned().collect(), services.keys().cloned().collect());
-let mut cluster = Cluster { service_names, needs_read, services, ..Cluster::default() };
+    let service = |(number, (cpu, memory)): (usize, (u32, u32))| {
+        let (needs, placement) = (Needs { cpu, memory, ..Needs::default() }, vec![strategies[number % 3]]);
+        let service =
+            Service { desired: OLD, running: OLD, max_percent: 200, needs, placement, ..Service::default() };
+        (format!("service-{number}"), service)
+    };
+    let services: BTreeMap<_, _> = TASKS.into_iter().enumerate().map(service).collect();
+    let (service_names, needs_read) =
+        (services.keys().cloned().collect(), services.keys().cloned().collect());
+    let mut cluster = Cluster { service_names, needs_read, services, ..Cluster::default() };
     for Member { id, origin, zone, .. } in members {
         let arn = format!("arn:aws:ecs:us-east-1:123456789012:container-instance/prod/{id}");
         let here = cluster.service_names.iter().filter(|_| origin.source == Some(source(true)));
@@ -66,12 +77,14 @@ let mut cluster = Cluster { service_names, needs_read, services, ..Cluster::defa
         };
         let tasks: Vec<Task> = here.map(task).collect();
         let (cpu, memory) = if tasks.is_empty() { (CPU, MEMORY) } else { (0, 0) };
-for task in &tasks {
-  let details = TaskDetails { task: task.clone(), ..TaskDetails::default() };
-  cluster.service_tasks.entry(task.family.clone()).or_default().push((id.clone(), details));
-}
+        for task in &tasks {
+            let details = TaskDetails { task: task.clone(), ..TaskDetails::default() };
+            cluster.service_tasks.entry(task.family.clone()).or_default().push((id.clone(), details));
+        }
         let ports_taken = [22, 2375, 2376, 51678, 51679].map(Port::Tcp).into();
-        let mut host = Host { arn, zone: Some(zone.clone()),
+        let mut host = Host {
+            arn,
+            zone: Some(zone.clone()),
             instance: id.clone(),
             status: HostStatus::Active,
             connected: true,
@@ -80,7 +93,7 @@ for task in &tasks {
             ..Host::default()
         };
         (host.registered.cpu, host.registered.memory) = (CPU, MEMORY);
-cluster.hosts.insert(id.clone(), host);
+        cluster.hosts.insert(id.clone(), host);
         cluster.tasks.insert(id.clone(), tasks);
     }
     cluster

@@ -15,7 +15,13 @@ fn id(host: usize) -> InstanceId {
 
 fn service(memory: u32, placement: &[Placement]) -> Service {
     let needs = Needs { memory, ..Needs::default() };
-    Service { min_healthy_percent: 100, max_percent: 200, needs, placement: placement.into(), ..Service::default() }
+    Service {
+        min_healthy_percent: 100,
+        max_percent: 200,
+        needs,
+        placement: placement.into(),
+        ..Service::default()
+    }
 }
 
 /// The services are named a, b and so on, and each host is the letters of its tasks. Hosts take two zones by turns.
@@ -26,7 +32,6 @@ fn cluster(services: &[Service], hosts: &[&str]) -> Cluster {
         cluster.service_tasks.insert(name.into(), Vec::new());
     }
     for (at, letters) in hosts.iter().enumerate() {
-        
         let mut host = Host {
             instance: id(at),
             zone: Some((at % 2).to_string()),
@@ -43,7 +48,11 @@ fn cluster(services: &[Service], hosts: &[&str]) -> Cluster {
             host.room.memory -= service.needs.memory;
             host.room.ports_taken.extend(&service.needs.ports);
             let task = Task { group: format!("service:{name}"), ..Task::default() };
-            cluster.service_tasks.get_mut(&name).unwrap().push((id(at), TaskDetails { task, ..TaskDetails::default() }));
+            cluster
+                .service_tasks
+                .get_mut(&name)
+                .unwrap()
+                .push((id(at), TaskDetails { task, ..TaskDetails::default() }));
         }
         cluster.hosts.insert(id(at), host);
     }
@@ -74,7 +83,8 @@ fn tasks_that_binpack_leave_a_host_whole_and_those_that_spread_do_not() {
 #[test]
 fn a_small_task_may_be_placed_first_and_take_the_only_room_for_a_large_one() {
     let spread = [Placement::Instances];
-    let cluster = cluster(&[service(6, &spread), service(2, &spread), service(2, &spread)], &["ab", "c", "ccc"]);
+    let cluster =
+        cluster(&[service(6, &spread), service(2, &spread), service(2, &spread)], &["ab", "c", "ccc"]);
     assert_eq!(room(&cluster).obstacle(&[id(0)]), no_room("a", Shortage::Memory { most_free: 4, needed: 6 }));
 }
 

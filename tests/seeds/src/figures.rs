@@ -14,7 +14,7 @@ pub struct Figures {
     good_instances_lost: u64,
     seconds_to_detect: Option<u64>,
     launches_flawed: bool,
-keeps_extra: bool,
+    keeps_extra: bool,
 }
 
 impl Figures {
@@ -41,7 +41,7 @@ impl Figures {
                 .saturating_sub(web["originals"].as_u64().unwrap_or(0)),
             seconds_to_detect: web["detected_in_seconds"].as_f64().map(|it| it.ceil() as u64),
             launches_flawed: web["launches_flawed"] == true,
-keeps_extra: result["alerts"].to_string().contains(" extra instance"),
+            keeps_extra: result["alerts"].to_string().contains(" extra instance"),
         }
     }
 }
@@ -51,10 +51,10 @@ pub fn print(kind: Kind, runs: &[&Figures]) {
     runs.iter().for_each(|run| *outcomes.entry(&run.outcome).or_default() += 1);
     println!("First rollouts: {outcomes:?}");
     if kind == Kind::Tight {
- let kept: Vec<u64> = runs.iter().filter(|run| run.keeps_extra).map(|run| run.seed).collect();
- println!("{} kept an extra instance: {kept:?}", kept.len());
-}
-if kind != Kind::Flawed {
+        let kept: Vec<u64> = runs.iter().filter(|run| run.keeps_extra).map(|run| run.seed).collect();
+        println!("{} kept an extra instance: {kept:?}", kept.len());
+    }
+    if kind != Kind::Flawed {
         return;
     }
     let mut rows = BTreeMap::<(&str, &str), Vec<&Figures>>::new();

@@ -23,12 +23,13 @@ pub enum Kind {
     Stale,
     /// The same with five minutes, the longest that AWS admits to.
     Staler,
-/// Up to three groups share a cluster that is full. A fifth of the images are flawed.
-Tight,
+    /// Up to three groups share a cluster that is full. A fifth of the images are flawed.
+    Tight,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 6] = [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler, Kind::Tight];
+    pub const ALL: [Kind; 6] =
+        [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler, Kind::Tight];
 }
 
 /// The text of the scenario for a seed.
@@ -49,7 +50,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         Kind::Stale | Kind::Staler => draft.mixed(100),
         Kind::Flawed => draft.flawed(),
         Kind::Noisy => draft.noisy(),
-Kind::Tight => draft.tight(),
+        Kind::Tight => draft.tight(),
     }
     draft.text
 }

@@ -126,7 +126,8 @@ impl Draft {
         if self.chance(15) {
             self.set("hook", r#"[{ name = "bootstrap", on = "launch", completes-after = "20s..4m" }]"#);
         }
-        let strategy = self.pick(&["rolling", "rolling", "rolling", "rolling", "rolling", "blue-green", "stateful"]);
+        let strategy =
+            self.pick(&["rolling", "rolling", "rolling", "rolling", "rolling", "blue-green", "stateful"]);
         self.table("[group.tags]");
         self.say("\"changeover:mode\"", "roll");
         self.say("\"changeover:strategy\"", strategy);

@@ -46,7 +46,9 @@ fn plan_and_doctor_foresee_a_borrowed_instance() {
             (plan["likely_extra"].as_u64().unwrap(), plan["likely_borrowed"].as_u64().unwrap())
         };
         assert_eq!((extra("plan packed"), extra("plan web")), ((4, 1), (2, 0)));
-        cloud.run("plan packed --max-surge 3").gives(2, &["no room for service index", "Raise changeover:max-surge"]);
+        cloud
+            .run("plan packed --max-surge 3")
+            .gives(2, &["no room for service index", "Raise changeover:max-surge"]);
         cloud.run("doctor packed").gives(0, &["borrow 1 instance beyond its surge", "up to 7"]);
     });
 }
@@ -92,7 +94,7 @@ fn doctor_finds_each_trouble_and_no_other() {
             "hooked: hook drainer; ",
             "legacy: ; rollback",
             "misspelt: tags; ",
-"packed: ; room",
+            "packed: ; room",
             "pinned: services; standalone-tasks protected",
             "stacked: update-policy; ",
             "web: ; ",

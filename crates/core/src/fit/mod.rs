@@ -332,4 +332,6 @@ impl ServiceRules<'_> {
     }
 }
 
-pub fn knob(name: &str, default: usize) -> usize { std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default) }
+pub fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+}

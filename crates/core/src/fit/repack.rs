@@ -11,7 +11,12 @@ use crate::InstanceId;
 impl FreeCapacity<'_> {
     /// The one of `movable` to drain, so that the tasks of one of `goals` come nearest to fitting elsewhere. None if
     /// they never can, or no task would move.
-    pub fn best_to_repack(&self, movable: &[InstanceId], goals: &[InstanceId], tried: &[InstanceId]) -> Option<InstanceId> {
+    pub fn best_to_repack(
+        &self,
+        movable: &[InstanceId],
+        goals: &[InstanceId],
+        tried: &[InstanceId],
+    ) -> Option<InstanceId> {
         // The search grows with both lists and with the cluster.
         let breadth = if self.hosts.len() > 100 { 4 } else { 32 };
         let lightest = |mut hosts: Vec<usize>| {
@@ -33,14 +38,32 @@ impl FreeCapacity<'_> {
                     gathered += after.gathered();
                 }
                 let tries = tried.iter().filter(|id| **id == self.hosts[host].host.instance).count();
-let key = match super::knob("K", 1) {
-  0 => 0,
-  1 => if left == 0 { 0 } else { tries + 1 },
-  2 => if left == 0 { 0 } else { tries / 2 + 1 },
-  3 => tries,
-  _ => if left == 0 { tries / 3 } else { tries + 1 },
-};
-moves.then_some((key, left, Reverse(gathered), host))
+                let key = match super::knob("K", 1) {
+                    0 => 0,
+                    1 => {
+                        if left == 0 {
+                            0
+                        } else {
+                            tries + 1
+                        }
+                    }
+                    2 => {
+                        if left == 0 {
+                            0
+                        } else {
+                            tries / 2 + 1
+                        }
+                    }
+                    3 => tries,
+                    _ => {
+                        if left == 0 {
+                            tries / 3
+                        } else {
+                            tries + 1
+                        }
+                    }
+                };
+                moves.then_some((key, left, Reverse(gathered), host))
             });
         ranked.min().map(|(.., host)| self.hosts[host].host.instance.clone())
     }

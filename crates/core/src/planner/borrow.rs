@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use super::{InstanceView, PlanContext, State, capacity, ids, processes, waits};
-use crate::drain::{Claim, TaskKind};
+use crate::drain::TaskKind;
 use crate::fit::{FreeCapacity, Obstacle};
 use crate::rollout::{Action, Inspection, Role, StateName, Step, Wait};
 use crate::time::{passed, seconds};
-use crate::{Cluster, InstanceId, Units, strategy};
+use crate::{Cluster, InstanceId, Units};
 
 /// By then ECS has placed what it can of a drained instance's tasks.
 const PLACES_WITHIN: SignedDuration = seconds(45);
@@ -27,22 +27,11 @@ fn instances(cx: &PlanContext, count: u32) -> Option<Step> {
 }
 
 /// How many instances to add so that `batch` can be drained. None if up to `most` would not help.
-pub fn needed(
-    cx: &PlanContext,
-    free: &FreeCapacity,
-    batch: &[InstanceId],
-    model: &InstanceId,
-    most: u32,
-) -> Option<u32> {
-    let for_all = |most| free.hosts_needed(batch, model, most);
-    match strategy::of(cx).rules().first_claim {
-        Claim::MoveTasks => for_all(most),
-        // Instances that go one after another need far less than they would together.
-        Claim::Terminate => {
-            let for_first = free.hosts_needed(batch.get(..1)?, model, most.min(2))?;
-            Some(for_all(batch.len() as u32).map_or(0, |count| count / 3).clamp(for_first, most))
-        }
-    }
+pub fn needed(free: &FreeCapacity, batch: &[InstanceId], model: &InstanceId, most: u32) -> Option<u32> {
+    let for_first = free.hosts_needed(batch.get(..1)?, model, most.min(2))?;
+    // Instances that go one after another need far less than they would together.
+    let for_all = free.hosts_needed(batch, model, batch.len() as u32);
+    Some(for_all.map_or(0, |count| count / 3).clamp(for_first, most))
 }
 
 /// For a batch whose tasks do not fit. None if that is not allowed, or would not help.
@@ -50,7 +39,7 @@ pub fn for_batch(cx: &PlanContext, free: &FreeCapacity, batch: &[InstanceView]) 
     let left = Some(cx.most_extra() - extra(cx)).filter(|left| *left > Units::ZERO)?;
     let new = cx.instances.iter().find(|it| it.role == Role::New && it.state == State::Serving);
     let model = new.or(batch.first())?.id();
-    instances(cx, needed(cx, free, &ids(batch), &model, cx.as_instances(left))?)
+    instances(cx, needed(free, &ids(batch), &model, cx.as_instances(left))?)
 }
 
 /// Whether the only launches that are missing are of borrowed instances. Their failure says nothing of the image.

@@ -4,16 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::PlanContext;
+use super::{InstanceView, PlanContext};
 use crate::deaths::{self, Case, Side, Usual, Verdict};
-use crate::rollout::{Decision, Inspection, Reason, Role, Scope, ServiceBaseline, ServiceRecord, Step, Wait};
+use crate::rollout::{
+    Decision, Inspection, Reason, Role, Rollout, Scope, ServiceBaseline, ServiceRecord, Step, Wait,
+};
 use crate::time::seconds;
 use crate::{Cluster, Host, InstanceId, Units};
 
-fn side(cx: &PlanContext, host: &Host) -> Option<Side> {
-    let (rollout, Some(view)) = (cx.rollout, cx.get(&host.instance)) else {
-        return deaths::side_of_other(host, cx.rollout.started);
-    };
+/// ECS may move a task to another group, which tries the image too if it has just been given it.
+fn sides(cx: &PlanContext) -> impl Fn(&Host) -> Option<Side> {
+    let images = new_images(cx);
+    move |host| match cx.get(&host.instance) {
+        Some(view) => side(cx.rollout, view),
+        None => deaths::side_of_other(host, cx.rollout.started)
+            .or_else(|| images.contains(host.image.as_deref()?).then_some(Side::New)),
+    }
+}
+
+fn side(rollout: &Rollout, view: &InstanceView) -> Option<Side> {
     let was_there = view.record.launched.is_some_and(|at| at < rollout.started);
     match view.role {
         Role::New if was_there && rollout.request.scope != Scope::Outdated => Some(Side::Old),
@@ -51,7 +60,7 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
             };
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))
         };
-        let services = deaths::lives(cluster, |host| side(cx, host)).into_iter().filter_map(record).collect();
+        let services = deaths::lives(cluster, sides(cx)).into_iter().filter_map(record).collect();
         Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services }))
     })
 }
@@ -75,7 +84,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
         return Some(inspection);
     }
     let (lives, mut outages, mut suspects) =
-        (deaths::lives(cluster, |host| side(cx, host)), BTreeMap::new(), BTreeMap::new());
+        (deaths::lives(cluster, sides(cx)), BTreeMap::new(), BTreeMap::new());
     for (service, lives) in lives.iter().filter(|(name, _)| names.contains(*name)) {
         let case = Case {
             service,
@@ -103,8 +112,9 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
 
 /// The services that have failed to start on an old instance, each with its latest such failure anywhere.
 fn failed_starts(cx: &PlanContext, cluster: &Cluster) -> BTreeMap<String, Timestamp> {
+    let side = sides(cx);
     let old: BTreeSet<&String> =
-        cluster.hosts.values().filter(|it| side(cx, it) == Some(Side::Old)).map(|it| &it.arn).collect();
+        cluster.hosts.values().filter(|it| side(it) == Some(Side::Old)).map(|it| &it.arn).collect();
     let failures = || {
         cluster.stopped.iter().flatten().filter_map(|it| {
             Some((

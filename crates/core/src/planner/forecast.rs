@@ -36,14 +36,13 @@ pub fn forecast(cx: &PlanContext) -> Forecast {
         let (batch, candidates) =
             (ids(left.iter().take(size)), || left.iter().take(size + capacity::CANDIDATES));
         let mut going = match whole {
-            true if free.obstacle(&batch).is_some() => Vec::new(),
-            true => batch.clone(),
-            false => ids(candidates().filter(|it| free.obstacle(&[it.id()]).is_none()).take(size)),
+            true if free.obstacle(&batch).is_none() => batch.clone(),
+            _ => ids(candidates().filter(|it| free.obstacle(&[it.id()]).is_none()).take(size)),
         };
         going.truncate(free.fitting_together(&going));
         if going.is_empty() {
             let most = count(cx.most_extra()).saturating_sub(extra);
-            let borrowed = borrow::needed(cx, &free, &batch, &model, most);
+            let borrowed = borrow::needed(&free, &batch, &model, most);
             let spared = candidates().find(|it| !whole && allows_gap(cx, cluster, it));
             match (spared.filter(|_| surge == 0 || borrowed.is_none()), borrowed) {
                 (Some(spared), _) => going.push(spared.id()),

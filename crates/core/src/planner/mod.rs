@@ -15,7 +15,7 @@ mod failure;
 mod final_fleet;
 mod forecast;
 mod observation;
-mod pick;
+pub mod pick;
 pub mod preflight;
 pub mod processes;
 pub mod proof;

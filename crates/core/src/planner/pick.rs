@@ -46,6 +46,11 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
     step.map_or_else(|| terminate::remove(cx, &chosen, &[]), Decision::Step)
 }
 
+/// Whether the budgets let one more instance go now.
+pub fn allows_more(cx: &PlanContext) -> bool {
+    !within_budgets(cx, queue::without_proof(cx, |_| ())).is_empty()
+}
+
 /// The head of the queue, as far as there are free drain slots and instances to spare.
 ///
 /// With 12 desired, a floor of 12, 14 serving, a batch of 3 and 2 draining, there are two to

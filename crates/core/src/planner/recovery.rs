@@ -55,8 +55,10 @@ pub fn excuse(cx: &PlanContext, cluster: &Cluster, name: &str, needs_room: bool)
     let remembered = cx.fleet.drains.values().flat_map(|drain| drain.tasks.values());
     let stopping =
         remembered.filter(|it| it.task.service() == Some(name) && it.is_told_to_stop() && it.is_live());
+    // A successor that keeps dying in another group takes up the maximum percent time after time.
     let is_on_trial = |(id, task): &(InstanceId, _)| {
-        is_new(cx, id) && !cluster.is_healthy(id, task, &cx.fleet.evidence.balancers, cx.now)
+        (is_new(cx, id) || cx.get(id).is_none())
+            && !cluster.is_healthy(id, task, &cx.fleet.evidence.balancers, cx.now)
     };
     let is_backing_off = |failed: &Timestamp| {
         !passed(*failed, LONGEST_BACK_OFF, cx.now)

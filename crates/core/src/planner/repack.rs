@@ -27,7 +27,13 @@ pub fn has_tries_left(cx: &PlanContext) -> bool {
 
 /// Whether it was among the last two to be put back. Draining it again so soon would do the same.
 pub fn was_just_tried(cx: &PlanContext, view: &InstanceView) -> bool {
-    cx.rollout.progress.repacked.iter().rev().take(crate::fit::knob("TABU", 2)).any(|id| *id == view.member.id)
+    cx.rollout
+        .progress
+        .repacked
+        .iter()
+        .rev()
+        .take(crate::fit::knob("TABU", 2))
+        .any(|id| *id == view.member.id)
 }
 
 pub fn empty(cx: &PlanContext, cluster: &Cluster, instances: &[InstanceView]) -> Step {
@@ -131,7 +137,8 @@ pub fn towards(cx: &PlanContext, cluster: &Cluster, goals: &[InstanceView]) -> O
         cluster.tasks.get(&it.member.id).into_iter().flatten().any(|task| task.service().is_none())
     };
     movable.retain(|it| !has_job(it));
-    let best = *cx.get(&free.best_to_repack(&ids(&movable), &ids(goals), &cx.rollout.progress.repacked)?)?;
+    let best =
+        *cx.get(&free.best_to_repack(&ids(&movable), &ids(goals), &cx.rollout.progress.repacked)?)?;
     let draining = cx.all(|it| it.is_draining());
     let has_slot =
         draining.is_empty() || cx.units(|it| it.is_draining()) + best.member.weight <= cx.budgets.batch;

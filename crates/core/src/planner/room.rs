@@ -55,12 +55,10 @@ fn choose<'a>(
     if capacity::roughly(cx, cluster, &next)?.surely_fit(&ids(&next)) {
         return Ok(drain(cx, &next));
     }
-    if strategy::of(cx).rules().first_claim == Claim::MoveTasks {
-        let free = capacity::exactly(cx, cluster, &next)?;
-        return match free.obstacle(&ids(&next)) {
-            None => Ok(drain(cx, &next)),
-            Some(obstacle) => make_room(cx, cluster, &free, (&next, &[]), obstacle),
-        };
+    if strategy::of(cx).rules().first_claim == Claim::MoveTasks
+        && capacity::exactly(cx, cluster, &next)?.obstacle(&ids(&next)).is_none()
+    {
+        return Ok(drain(cx, &next));
     }
     // Another may take the place of one that does not fit, but none goes ahead of the owner's order.
     let last = next.iter().map(queue::class).max();
@@ -100,7 +98,8 @@ fn make_room<'a>(
     if matches!(obstacle, Obstacle::Pinned { .. }) || cx.expects_instances() {
         return Ok(wait);
     }
-    if !cx.taken().is_empty() {
+    // The first part of a blue-green batch stays until the rest has been drained.
+    if !cx.taken().is_empty() && strategy::of(cx).rules().first_claim == Claim::Terminate {
         return Ok(proof::wait_for_taken(cx));
     }
     let borrowed = borrow::for_batch(cx, free, next);

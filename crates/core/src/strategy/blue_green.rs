@@ -6,10 +6,18 @@ use jiff::SignedDuration;
 
 use super::{Claim, Count, InstanceView, PlanContext, RolloutStrategy, Rules, Strategy, Units};
 use crate::Lifecycle;
-use crate::planner::{State, barriers, ids, proof, restore, waits};
+use crate::planner::{State, barriers, ids, pick, proof, restore, waits};
 use crate::rollout::{Action, Barrier, Decision, StateName, Step};
 
 pub struct BlueGreen;
+
+/// Where the tasks would not fit if all moved at once, a batch is drained in parts. It bakes as one.
+fn is_next_part_due(cx: &PlanContext) -> bool {
+    cx.fleet.cluster.is_some()
+        && cx.rollout.progress.barrier_since.is_none()
+        && cx.taken().iter().all(|it| proof::keeps(cx, it, Claim::MoveTasks).is_none())
+        && pick::allows_more(cx)
+}
 
 impl RolloutStrategy for BlueGreen {
     fn rules(&self) -> Rules {
@@ -37,7 +45,7 @@ impl RolloutStrategy for BlueGreen {
     }
 
     fn before_taking(&self, cx: &PlanContext) -> Option<Decision> {
-        if !cx.taken().is_empty() {
+        if !cx.taken().is_empty() && !is_next_part_due(cx) {
             Some(proof::wait_for_taken(cx).into())
         } else if cx.rollout.progress.barrier_since.is_some() {
             Some(Decision::PassBarrier(Barrier::Cutover))
@@ -58,7 +66,10 @@ impl RolloutStrategy for BlueGreen {
         // A standby that did not happen leaves the instance serving. It is chosen afresh.
         let missed = cx.all(|it| it.is_sent_to_standby() && it.member.lifecycle != Lifecycle::Standby);
         let step = restore::put_back(cx, &missed).or_else(|| proof::advance(cx, taken, Claim::MoveTasks));
-        if step.is_some() || taken.iter().any(|it| proof::keeps(cx, it, Claim::MoveTasks).is_some()) {
+        if step.is_some()
+            || is_next_part_due(cx)
+            || taken.iter().any(|it| proof::keeps(cx, it, Claim::MoveTasks).is_some())
+        {
             return Break(step.map(Decision::Step));
         }
         let wait =

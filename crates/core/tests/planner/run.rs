@@ -170,7 +170,7 @@ impl Run {
                 );
             }
             Action::Empty(ids) => ids.iter().for_each(|id| self.ecs.drain(id, Claim::MoveTasks, &self.world)),
-Action::Undrain(ids) => self.ecs.drains.retain(|id, _| !ids.contains(id)),
+            Action::Undrain(ids) => self.ecs.drains.retain(|id, _| !ids.contains(id)),
             Action::Terminate { instances, .. } if !restoring => {
                 let old = self
                     .world

@@ -40,10 +40,11 @@ impl Code for Careless {
 
     fn run(&self, line: &str) -> LocalBoxFuture<'static, Result<String, String>> {
         let connection = self.0.clone();
-        let (service, version) = if line.starts_with("Publish") { ("sns", "2010-03-31") } else { ("autoscaling", "2011-01-01") };
-let request = changeover_sim::wire::Request {
- path: "/".into(),
- authorization: format!("Credential=key/20260105/us-east-1/{service}/aws4_request"),
+        let (service, version) =
+            if line.starts_with("Publish") { ("sns", "2010-03-31") } else { ("autoscaling", "2011-01-01") };
+        let request = changeover_sim::wire::Request {
+            path: "/".into(),
+            authorization: format!("Credential=key/20260105/us-east-1/{service}/aws4_request"),
             content_type: "application/x-www-form-urlencoded".into(),
             body: format!("Version={version}&Action={line}").into_bytes(),
             ..Default::default()
@@ -129,7 +130,8 @@ fn leaving_a_process_suspended_breaks_the_fifth() {
 fn an_extra_instance_breaks_the_fifth_unless_it_is_needed_and_reported() {
     let stack = changeover::simulation::stack();
     let topic = &stack.outputs["AlertTopic"];
-    let alert = format!("do = 'run'\ncommand = 'Publish&TopicArn={topic}&Message=web:+keeps+1+extra+instance'");
+    let alert =
+        format!("do = 'run'\ncommand = 'Publish&TopicArn={topic}&Message=web:+keeps+1+extra+instance'");
     let grow = call("SetDesiredCapacity", "web", "DesiredCapacity=4");
     let idle = FLEET.replace("cluster = \"prod\"", "cluster = 'prod'\nboot = '30s'");
     let full = format!("{idle}[[service]]\nname = 'big'\ncluster = 'prod'\ncount = 4\nmemory = 3072\n");
