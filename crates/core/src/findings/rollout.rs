@@ -119,11 +119,7 @@ fn room(cx: &PlanContext) -> Option<Finding> {
     let Forecast { peak_extra, borrowed, stuck } = forecast(cx);
     if let Some((id, obstacle @ Obstacle::NoRoom { .. })) = stuck {
         let what = format!("{id} cannot be drained, because {obstacle}.");
-        return Some(Finding::problem(
-            "room",
-            what,
-            format!("Raise changeover:max-surge. {}", obstacle.remedy()),
-        ));
+        return Some(Finding::problem("room", what, obstacle.remedy_in_rollout()));
     }
     (borrowed > 0).then(|| {
         let (borrowed, peak) = (counted(borrowed, "instance"), cx.sizes.baseline.desired + peak_extra);

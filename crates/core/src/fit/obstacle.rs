@@ -34,6 +34,16 @@ impl Obstacle {
         Obstacle::Pinned { service: name.into(), min_healthy_percent, max_percent }
     }
 
+    pub fn remedy_in_rollout(&self) -> String {
+        match self {
+            Obstacle::NoRoom { .. } => format!(
+                "Raise changeover:max-surge, or set changeover:max-unavailable if the service's minimum allows a gap. {}",
+                self.remedy()
+            ),
+            Obstacle::Pinned { .. } => self.remedy().into(),
+        }
+    }
+
     pub fn remedy(&self) -> &'static str {
         match self {
             Obstacle::NoRoom { short_of: Shortage::Constraint, .. } => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{InstanceView, State};
-use crate::policy::{Budgets, Policy};
+use crate::policy::{Budgets, OnFailure, Policy};
 use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
 use crate::time::seconds;
 use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units, strategy};
@@ -164,6 +164,15 @@ impl<'a> PlanContext<'a> {
             && self.policy.max_surge.is_none()
             && !self.fleet.group.is_set();
         if may_borrow { surge + self.budgets.batch.max(self.heaviest) } else { surge }
+    }
+
+    /// Whether tasks may go missing for a successor that has yet to show that it works. If it does not, only a rollback
+    /// brings them back, so without one the owner must have set `max-unavailable`.
+    pub fn accepts_unproved_gap(&self) -> bool {
+        let rolls_back = self.policy.on_failure.is_none_or(|it| it == OnFailure::Rollback)
+            && self.fleet.way_back.why_closed().is_none();
+        self.budgets.surge == Units::ZERO
+            && (rolls_back || self.policy.max_unavailable.is_some() || !self.rollout.changes_source())
     }
 
     /// Whether a new instance serves that runs nothing but daemons.

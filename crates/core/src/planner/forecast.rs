@@ -75,5 +75,7 @@ fn allows_gap(cx: &PlanContext, cluster: &Cluster, view: &InstanceView) -> bool 
         let here = names.iter().filter(|it| *it == name).count();
         cluster.services.get(*name).is_none_or(|it| it.desired as usize >= it.fewest_healthy() + here)
     };
-    view.member.weight <= cx.may_be_unavailable() && names.iter().all(can_spare)
+    (cx.budgets.surge > Units::ZERO || cx.accepts_unproved_gap())
+        && view.member.weight <= cx.may_be_unavailable()
+        && names.iter().all(can_spare)
 }

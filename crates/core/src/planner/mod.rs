@@ -26,6 +26,7 @@ pub mod restore;
 mod retype;
 mod room;
 mod sentence;
+mod stray;
 mod surplus;
 mod terminate;
 mod view;

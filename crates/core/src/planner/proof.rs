@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{InstanceView, PlanContext, control_group, ids, recovery, waits};
+use super::{InstanceView, PlanContext, State, control_group, ids, recovery, waits};
 use crate::drain::{Claim, Drain, Hold, TaskKind};
 use crate::policy::show_duration;
 use crate::rollout::{Action, Decision, Inspection, Role, StateName, Step, Wait};
 use crate::time::{passed, seconds};
-use crate::{Cluster, Units, strategy};
+use crate::{Cluster, InstanceId, Units, strategy};
 
 /// What still keeps an instance that has been taken.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +95,18 @@ pub fn advance(cx: &PlanContext, taken: &[InstanceView], claim: Claim) -> Option
 /// The service that keeps an instance for lack of proof, and when the rollout fails for that.
 pub(super) fn missing(cx: &PlanContext, view: &InstanceView) -> Option<(String, Timestamp)> {
     let Keep::Unproved(service) = keeps(cx, view, Claim::MoveTasks)? else { return None };
-    Some((service, view.taken?.at + cx.policy.ready_timeout + cx.policy.prove_for))
+    // The service may have been whole on the old instances until another of them was drained.
+    let may_run_it = |id: &InstanceId| {
+        cx.fleet.drains.get(id).is_none_or(|it| !it.is_settled() || it.services.contains_key(&service))
+    };
+    let taken = cx
+        .rollout
+        .restore
+        .taken
+        .iter()
+        .filter(|(id, _)| cx.get(id).is_some_and(|it| it.state == State::Taken) && may_run_it(id));
+    let since = taken.map(|(_, it)| it.at).fold(view.taken?.at, Timestamp::max);
+    Some((service, since + cx.policy.ready_timeout + cx.policy.prove_for))
 }
 
 /// Whether it was drained for a source that is now superseded, whose instances hold the surge and must go first.

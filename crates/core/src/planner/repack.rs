@@ -36,6 +36,18 @@ pub fn was_just_tried(cx: &PlanContext, view: &InstanceView) -> bool {
         .any(|id| *id == view.member.id)
 }
 
+/// Whether the group's floor and its owner let it be drained.
+pub fn can_go(cx: &PlanContext, view: &InstanceView) -> bool {
+    view.state == State::Serving
+        && view.handling.is_none()
+        && view.member.weight <= cx.serving() - cx.budgets.floor
+}
+
+/// A drain may stop standalone tasks, and cannot move them.
+pub fn has_job(cluster: &Cluster, view: &InstanceView) -> bool {
+    cluster.tasks.get(&view.member.id).into_iter().flatten().any(|task| task.service().is_none())
+}
+
 pub fn empty(cx: &PlanContext, cluster: &Cluster, instances: &[InstanceView]) -> Step {
     // This can take a while, and the group may have to scale out meanwhile.
     (processes::resume(cx, &["Launch"]).or_else(|| waits::for_drains_elsewhere(cx, cluster)))
@@ -117,26 +129,20 @@ pub fn wait_until_still(cx: &PlanContext, cluster: &Cluster) -> Option<Step> {
 ///
 /// Only new instances are drained, so that no task has to try a failed image for it.
 pub fn towards(cx: &PlanContext, cluster: &Cluster, goals: &[InstanceView]) -> Option<Step> {
-    let spare = cx.serving() - cx.budgets.floor;
     let is_aborted = cx.rollout.ending().is_some_and(|it| it.outcome == Outcome::Aborted);
-    let mut movable = cx.all(|it| {
-        let can_go = it.state == State::Serving && it.handling.is_none() && it.member.weight <= spare;
-        it.role == Role::New && can_go && it.tasks() > cx.daemons() && !was_just_tried(cx, it)
-    });
+    let mut movable =
+        cx.all(|it| it.role == Role::New && it.tasks() > cx.daemons() && !was_just_tried(cx, it));
+    movable.sort_by_key(|it| std::cmp::Reverse(it.host.map(|host| host.room.memory)));
+    let movable = movable.into_iter().filter(|it| can_go(cx, it));
+    let mut movable: Vec<InstanceView> = movable.take(capacity::CANDIDATES).collect();
     if movable.is_empty() || is_aborted || !has_tries_left(cx) {
         return None;
     }
-    movable.sort_by_key(|it| std::cmp::Reverse(it.host.map(|host| host.room.memory)));
-    movable.truncate(capacity::CANDIDATES);
     let free = match capacity::exactly(cx, cluster, &[goals, &movable].concat()) {
         Ok(free) => free,
         Err(unread) => return Some(Step::Inspect(unread)),
     };
-    // A drain may stop standalone tasks, and cannot move them.
-    let has_job = |it: &InstanceView| {
-        cluster.tasks.get(&it.member.id).into_iter().flatten().any(|task| task.service().is_none())
-    };
-    movable.retain(|it| !has_job(it));
+    movable.retain(|it| !has_job(cluster, it));
     let best =
         *cx.get(&free.best_to_repack(&ids(&movable), &ids(goals), &cx.rollout.progress.repacked)?)?;
     let draining = cx.all(|it| it.is_draining());

@@ -6,7 +6,7 @@ use super::{InstanceView, PlanContext, State, borrow, capacity, ids, proof, queu
 use crate::drain::Claim;
 use crate::fit::{FreeCapacity, Obstacle};
 use crate::rollout::{Action, Inspection, StateName, Step};
-use crate::{Cluster, Units, strategy};
+use crate::{Cluster, Units, WayBack, strategy};
 
 /// `allowed` gives those of a queue that the budgets let go now.
 pub fn drain_what_fits<'a>(
@@ -128,10 +128,16 @@ fn spared_by_its_services<'a, 'b>(
     cluster: &'a Cluster,
     candidates: &[InstanceView<'b>],
 ) -> Result<Option<InstanceView<'b>>, Inspection> {
+    if cx.accepts_unproved_gap()
+        && cx.policy.max_unavailable.is_none()
+        && cx.fleet.way_back == WayBack::Unread
+    {
+        return Err(Inspection::WayBack);
+    }
     let to_move = |view: &InstanceView| cx.to_move(cluster, &view.member.id);
     let may_go = |view: &&InstanceView| {
         view.member.weight <= cx.may_be_unavailable()
-            && (cx.budgets.surge == Units::ZERO || !to_move(view).iter().any(|name| cx.lacks_proof(name)))
+            && (cx.accepts_unproved_gap() || !to_move(view).iter().any(|name| cx.lacks_proof(name)))
     };
     let candidates: Vec<&InstanceView> = candidates.iter().filter(may_go).collect();
     let moved =

@@ -60,7 +60,7 @@ fn action(action: &Action) -> String {
         Action::Cordon(ids) => format!("cordoning {}", some(ids)),
         Action::Uncordon(ids) => format!("lifting the cordon from {}", some(ids)),
         Action::Drain(ids, _) | Action::DrainUntaken(ids) => format!("draining {}", some(ids)),
-        Action::Empty(ids) => format!("draining {}, so that the tasks fit on fewer instances", some(ids)),
+        Action::Empty(ids) => format!("draining {}, to move its tasks", some(ids)),
         Action::Undrain(ids) => format!("putting {} back into service", some(ids)),
         Action::EnterStandby(ids) => format!("moving {} to standby", some(ids)),
         Action::ExitStandby(ids) => format!("bringing {} back from standby", some(ids)),

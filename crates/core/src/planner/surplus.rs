@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 
 use super::repack::{self, Progress};
-use super::{InstanceView, PlanContext, State, borrow, capacity, failure, ids, processes, waits, zones};
+use super::{
+    InstanceView, PlanContext, State, borrow, capacity, failure, ids, processes, stray, waits, zones,
+};
 use crate::rollout::{Action, Decision, Inspection, Role, StateName, Step, Wait};
 use crate::time::{STALE, passed, seconds};
 use crate::{Cluster, HostStatus, Units};
@@ -30,7 +32,10 @@ pub(super) fn sizes(cx: &PlanContext) -> Option<Decision> {
         || processes::suspend(cx, &["Launch"]).unwrap_or_else(|| resize(cx.sizes.extra() - cx.unlaunched()));
     let first =
         wait_for_stranded(cx).or_else(|| wait_for_short_zone(cx)).or_else(|| cx.is_launching().then(cancel));
-    let first = first.or_else(|| wait_for_put_back(cx)).map(Decision::Step);
+    let first = first.or_else(|| wait_for_put_back(cx));
+    let for_stray =
+        || stray::find(cx).map_or_else(|unread| Some(Step::Inspect(unread)), |stray| stray?.drain(cx));
+    let first = first.or_else(for_stray).map(Decision::Step);
     // With none to choose, less than one instance's weight is left. Auto Scaling never scales in below desired.
     first.or_else(|| choose(cx, cx.sizes.extra(), |_| true)).or_else(|| Some(resize(Units::ZERO).into()))
 }
@@ -54,7 +59,14 @@ fn overshot(cx: &PlanContext) -> Units {
 
 /// What to do about the instances that are being drained for their room, if there are any.
 pub(super) fn follow_drains(cx: &PlanContext) -> Option<Step> {
-    let is_done = cx.rollout.ending().is_some() || cx.outdated() == Units::ZERO;
+    let stray = match cx.any(|it| it.state == State::Emptying).then(|| stray::find(cx))? {
+        Ok(stray) => stray,
+        Err(unread) => return Some(Step::Inspect(unread)),
+    };
+    if let Some(wait) = stray.as_ref().and_then(|it| it.wait(cx)) {
+        return Some(wait);
+    }
+    let is_done = stray.is_none() && (cx.rollout.ending().is_some() || cx.outdated() == Units::ZERO);
     let surplus = if cx.sizes.extra() > Units::ZERO { cx.sizes.extra() } else { overshot(cx) };
     Some(match repack::progress(cx, if is_done { surplus } else { Units::ZERO })? {
         Progress::Step(step) => step,

@@ -198,10 +198,7 @@ impl Wait {
                     "Check the group's other lifecycle hooks. If it was drained by hand: changeover undrain {instance}."
                 )
             }
-            Wait::Room(obstacle @ Obstacle::NoRoom { .. }) => {
-                format!("Raise changeover:max-surge. {}", obstacle.remedy())
-            }
-            Wait::Room(obstacle) => obstacle.remedy().into(),
+            Wait::Room(obstacle) => obstacle.remedy_in_rollout(),
             Wait::Service { service, .. }
             | Wait::Short { service, .. }
             | Wait::Outage { service }

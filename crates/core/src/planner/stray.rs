@@ -1,0 +1,93 @@
+//! Getting a task back that ECS keeps putting on an instance of the failed image.
+//!
+//! A halt leaves some new instances in service. A service that was allowed to lose a task would stay short for as long
+//! as its strategy prefers one of them, so that one is drained until ECS has chosen another.
+
+use jiff::SignedDuration;
+
+use super::{InstanceView, PlanContext, State, repack};
+use crate::rollout::{Inspection, Outcome, Role, Step, Wait};
+use crate::time::{passed, seconds};
+use crate::{Cluster, InstanceId, Units};
+
+const MOST_TRIES: usize = 6;
+
+/// How long an instance is kept drained for ECS to choose again.
+const CHOOSES_WITHIN: SignedDuration = seconds(150);
+
+pub struct Stray<'a> {
+    service: &'a str,
+    /// Where ECS last put it.
+    on: InstanceView<'a>,
+}
+
+pub fn find<'a>(cx: &PlanContext<'a>) -> Result<Option<Stray<'a>>, Inspection> {
+    let (rollout, extra) = (cx.rollout, cx.sizes.extra());
+    let has_failed = rollout.ending().is_some_and(|it| it.outcome == Outcome::Failed);
+    let some_stay = extra > Units::ZERO && cx.units(|it| it.role == Role::New && it.is_capacity()) > extra;
+    let may_try = !rollout.skips_failing_reads && rollout.progress.repacked.len() < MOST_TRIES;
+    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| has_failed && some_stay && may_try) else {
+        return Ok(None);
+    };
+    let unproved = || rollout.services().filter(|(name, it)| it.moved && cx.lacks_proof(name));
+    if unproved().any(|(name, _)| !cluster.service_tasks.contains_key(name)) {
+        return Err(Inspection::Tasks(unproved().map(|(name, _)| name.to_owned()).collect()));
+    }
+    let new = |id: &InstanceId| cx.get(id).filter(|it| it.role == Role::New).copied();
+    for (service, record) in unproved() {
+        let (on_new, on_old): (Vec<_>, Vec<_>) =
+            cluster.tasks_of(service).iter().partition(|(id, _)| new(id).is_some());
+        if cluster
+            .services
+            .get(service)
+            .is_none_or(|it| it.daemon || on_old.len() >= it.desired.min(record.healthy) as usize)
+        {
+            continue;
+        }
+        let Some(died_on) = last_death(cx, cluster, service)?.and_then(new) else { continue };
+        return Ok(Some(Stray {
+            service,
+            on: on_new.first().and_then(|(id, _)| new(id)).unwrap_or(died_on),
+        }));
+    }
+    Ok(None)
+}
+
+fn last_death<'a>(
+    cx: &PlanContext,
+    cluster: &'a Cluster,
+    service: &str,
+) -> Result<Option<&'a InstanceId>, Inspection> {
+    let stopped = cluster
+        .stopped
+        .as_ref()
+        .ok_or(Inspection::Stopped)?
+        .iter()
+        .filter(|it| it.task.service() == Some(service));
+    let deaths =
+        stopped.filter_map(|it| Some((it.stop.as_ref().filter(|stop| stop.is_death())?.at, &it.task.host)));
+    let last = deaths.max().filter(|(at, _)| !passed(*at, SignedDuration::from_mins(5), cx.now));
+    Ok(last
+        .and_then(|(_, arn)| cluster.hosts.values().find(|host| host.arn == *arn))
+        .map(|host| &host.instance))
+}
+
+impl Stray<'_> {
+    /// None if its instance cannot be spared.
+    pub fn drain(&self, cx: &PlanContext) -> Option<Step> {
+        let (cluster, id) = (cx.fleet.cluster.as_ref()?, self.on.id());
+        if !cluster.tasks.contains_key(&id) {
+            return Some(Step::Inspect(Inspection::Hosts(vec![id])));
+        }
+        (repack::can_go(cx, &self.on) && !repack::has_job(cluster, &self.on))
+            .then(|| repack::empty(cx, cluster, &[self.on]))
+    }
+
+    /// None once ECS has put it elsewhere, or has had time to.
+    pub fn wait(&self, cx: &PlanContext) -> Option<Step> {
+        let drain = self.on.drain.filter(|it| self.on.state == State::Emptying && it.rollout.is_some())?;
+        let why = format!("ECS kept putting its task on {}, where it dies", self.on.id());
+        (!passed(drain.began, CHOOSES_WITHIN, cx.now))
+            .then(|| Step::poll(Wait::Service { service: self.service.into(), why }, seconds(10)))
+    }
+}
