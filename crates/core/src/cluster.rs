@@ -213,6 +213,23 @@ impl Cluster {
         free * 4 < all && free < 1000
     }
 
+    /// Whether it is full, and has less than one host's CPU or memory free in all.
+    pub fn has_no_host_to_spare(&self) -> bool {
+        let active = || self.hosts.values().filter(|host| host.status == HostStatus::Active);
+        let is_short = |free: fn(&Host) -> u32, size: fn(&Host) -> u32| {
+            active().map(|it| u64::from(free(it))).sum::<u64>() < active().map(size).max().unwrap_or(0).into()
+        };
+        self.is_full()
+            && (is_short(|it| it.room.cpu, |it| it.registered.cpu)
+                || is_short(|it| it.room.memory, |it| it.registered.memory))
+    }
+
+    /// As far as the services' needs have been read.
+    pub fn has_tasks_of_several_sizes(&self) -> bool {
+        let replicas = self.services.values().filter(|it| !it.daemon && it.desired > 0);
+        replicas.map(|it| (it.needs.cpu, it.needs.memory)).collect::<BTreeSet<_>>().len() > 1
+    }
+
     /// The names of the replica services among `tasks`, once for each task that has yet to move.
     pub fn to_move<'a>(&'a self, tasks: impl IntoIterator<Item = &'a Task>) -> impl Iterator<Item = &'a str> {
         let names = tasks.into_iter().filter(|task| !task.asked_to_stop).filter_map(Task::service);

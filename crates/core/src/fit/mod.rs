@@ -87,6 +87,16 @@ impl<'a> FreeCapacity<'a> {
     /// Only the tasks of `services` move. The count of a service's waiting tasks is exact if its tasks have been
     /// read, and otherwise errs on the high side.
     pub fn of(cluster: &'a Cluster, services: impl IntoIterator<Item = &'a str>, leaving: &Leaving) -> Self {
+        Self::avoiding(cluster, services, leaving, (&[], |_| false))
+    }
+
+    /// The same, where the hosts of a `failed` image are of no use to a service that `may_die` there.
+    pub fn avoiding(
+        cluster: &'a Cluster,
+        services: impl IntoIterator<Item = &'a str>,
+        leaving: &Leaving,
+        (failed, may_die): (&[InstanceId], impl Fn(&str) -> bool),
+    ) -> Self {
         let stays = |host: &&Host| host.status == HostStatus::Active && !leaving.contains_key(&host.instance);
         let mut zones = BTreeMap::new();
         let hosts = cluster.hosts.values().filter(stays).map(|host| {
@@ -111,7 +121,15 @@ impl<'a> FreeCapacity<'a> {
             .iter()
             .map(|it| registered(it.host))
             .fold([1; 4], |most, size| std::array::from_fn(|at| most[at].max(size[at])));
-        free.rules = (0..services.len()).map(|at| free.rules_for(&services, at, largest)).collect();
+        let failed = free.positions(failed);
+        let rules = |at| {
+            let mut rules = free.rules_for(&services, at, largest);
+            if !failed.is_empty() && may_die(rules.name) {
+                rules.barred.extend(failed.iter().map(|host| (*host, Shortage::FailedImage)));
+            }
+            rules
+        };
+        free.rules = (0..services.len()).map(rules).collect();
         free.set_stranded_aside();
         free
     }
@@ -330,8 +348,4 @@ impl ServiceRules<'_> {
     fn size(&self) -> u32 {
         self.shares.into_iter().max().unwrap_or(0)
     }
-}
-
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
 }

@@ -19,6 +19,7 @@ pub enum Obstacle {
 #[serde(rename_all = "snake_case")]
 pub enum Shortage {
     Hosts,
+    FailedImage,
     CapacityProvider,
     Constraint,
     DistinctHost,
@@ -81,6 +82,7 @@ impl fmt::Display for Obstacle {
             Shortage::Cpu { most_free, needed } => amount(needed, most_free, "CPU units"),
             Shortage::Memory { most_free, needed } => amount(needed, most_free, "MiB of memory"),
             Shortage::Hosts => write!(f, "the cluster has no other active instance"),
+            Shortage::FailedImage => write!(f, "ECS may put it on an instance of the image that failed"),
             Shortage::CapacityProvider => write!(f, "no other instance belongs to its capacity providers"),
             Shortage::Constraint => write!(f, "no other instance meets its placement constraints"),
             Shortage::DistinctHost => write!(f, "it needs a distinct instance, and all the others run it"),

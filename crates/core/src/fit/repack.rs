@@ -38,32 +38,9 @@ impl FreeCapacity<'_> {
                     gathered += after.gathered();
                 }
                 let tries = tried.iter().filter(|id| **id == self.hosts[host].host.instance).count();
-                let key = match super::knob("K", 1) {
-                    0 => 0,
-                    1 => {
-                        if left == 0 {
-                            0
-                        } else {
-                            tries + 1
-                        }
-                    }
-                    2 => {
-                        if left == 0 {
-                            0
-                        } else {
-                            tries / 2 + 1
-                        }
-                    }
-                    3 => tries,
-                    _ => {
-                        if left == 0 {
-                            tries / 3
-                        } else {
-                            tries + 1
-                        }
-                    }
-                };
-                moves.then_some((key, left, Reverse(gathered), host))
+                // A move that makes room comes first. Otherwise the hosts take turns, so as not to go round in circles.
+                let turn = if left == 0 { 0 } else { tries + 1 };
+                moves.then_some((turn, left, Reverse(gathered), host))
             });
         ranked.min().map(|(.., host)| self.hosts[host].host.instance.clone())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{InstanceView, PlanContext};
+use super::{InstanceView, PlanContext, ids};
 use crate::drain::Drain;
 use crate::fit::{FreeCapacity, Leaving};
 use crate::rollout::Inspection;
@@ -31,7 +31,7 @@ fn tasks_on<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster, host: &Host) -> Vec<
     }
 }
 
-/// The room, by what has been read so far.
+/// The room, by what has been read so far. A failed image has none for a service that was sent to it and gave no proof.
 pub fn as_read<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> FreeCapacity<'a> {
     let to_move = |host: &'a Host| {
         (
@@ -44,7 +44,12 @@ pub fn as_read<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> FreeCapacity<'
         cluster.tasks.values().flatten().filter(|task| cx.policy.ignores(&task.family, &task.group));
     let ignored: BTreeSet<&str> = ignored.filter_map(Task::service).collect();
     let services = cluster.services.keys().map(String::as_str).filter(|name| !ignored.contains(name));
-    FreeCapacity::of(cluster, services, &leaving)
+    FreeCapacity::avoiding(
+        cluster,
+        services,
+        &leaving,
+        (&ids(&cx.failed_instances()), |name| cx.may_die(name)),
+    )
 }
 
 /// Enough to tell whether the tasks of `hosts` surely fit elsewhere. An error says what to read first.
@@ -79,7 +84,11 @@ fn read_needs(cx: &PlanContext, cluster: &Cluster, hosts: &[InstanceView]) -> Re
     if !unread.is_empty() {
         return Err(Inspection::Hosts(unread.into_iter().cloned().collect()));
     }
+    unread_needs(cluster).map_or(Ok(()), Err)
+}
+
+pub fn unread_needs(cluster: &Cluster) -> Option<Inspection> {
     let unread: Vec<String> =
         cluster.services.keys().filter(|name| !cluster.needs_read.contains(*name)).cloned().collect();
-    if unread.is_empty() { Ok(()) } else { Err(Inspection::Needs(unread)) }
+    (!unread.is_empty()).then_some(Inspection::Needs(unread))
 }

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{InstanceView, State};
-use crate::policy::{Budgets, OnFailure, Policy};
-use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step};
+use crate::policy::{Budgets, OnFailure, Policy, Strategy};
+use crate::rollout::{Action, Outcome, Role, Rollout, SizeBaseline, StateName, Step};
 use crate::time::seconds;
 use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units, strategy};
+
+/// A larger group would take many hours, and has more ways to repack.
+const MOST_TO_ROLL_SINGLY: Units = Units(40);
 
 /// Everything that one decision is made from.
 pub struct PlanContext<'a> {
@@ -32,7 +35,26 @@ impl<'a> PlanContext<'a> {
         let sizes =
             rollout.restore.sizes.clone().unwrap_or_else(|| SizeBaseline::new(fleet.group.sizes, now));
         let budgets = policy.budgets(sizes.baseline.desired);
-        PlanContext { fleet, rollout, policy, sizes, budgets, instances, now, heaviest, index }
+        let mut cx = PlanContext { fleet, rollout, policy, sizes, budgets, instances, now, heaviest, index };
+        if cx.surges_by_one() {
+            cx.budgets.surge = cx.budgets.surge.min(Units(1));
+        }
+        cx
+    }
+
+    /// The tasks of one instance always fit on one empty instance. Spread over several, they may never fit the old size again.
+    pub fn surges_by_one(&self) -> bool {
+        let is_packed = || match (&self.rollout.baseline, &self.fleet.cluster) {
+            (Some(baseline), _) => baseline.is_packed,
+            (None, cluster) => cluster
+                .as_ref()
+                .is_some_and(|it| it.has_no_host_to_spare() && it.has_tasks_of_several_sizes()),
+        };
+        self.policy.strategy == Strategy::Rolling
+            && self.policy.max_surge.is_none()
+            && !self.rollout.is_rolling_back()
+            && self.sizes.baseline.desired <= MOST_TO_ROLL_SINGLY
+            && is_packed()
     }
 
     pub fn get(&self, id: &InstanceId) -> Option<&InstanceView<'a>> {
@@ -96,6 +118,17 @@ impl<'a> PlanContext<'a> {
         !self.rollout.is_rolling_back()
             && !self.rollout.progress.proved.contains(service)
             && !self.cannot_prove(service)
+    }
+
+    /// Whether it was sent to the new instances, and gave no proof.
+    pub fn may_die(&self, service: &str) -> bool {
+        self.lacks_proof(service) && self.rollout.service(service).is_some_and(|it| it.moved)
+    }
+
+    /// The new instances, if the rollout is halting for a failure.
+    pub fn failed_instances(&self) -> Vec<InstanceView<'a>> {
+        let has_failed = self.rollout.ending().is_some_and(|it| it.outcome == Outcome::Failed);
+        self.all(|it| has_failed && it.role == Role::New && it.is_capacity())
     }
 
     /// How many tasks a host runs when it has no other work.

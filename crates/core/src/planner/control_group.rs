@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{InstanceView, PlanContext};
+use super::{InstanceView, PlanContext, capacity};
 use crate::deaths::{self, Case, Side, Usual, Verdict};
 use crate::rollout::{
     Decision, Inspection, Reason, Role, Rollout, Scope, ServiceBaseline, ServiceRecord, Step, Wait,
@@ -49,7 +49,9 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
     if cluster.stopped.is_none() {
         return Some(Inspection::Stopped.into());
     }
-    unread(cluster, cluster.service_names.iter().map(String::as_str)).or_else(|| {
+    let has_no_host_to_spare = cluster.has_no_host_to_spare();
+    let needs = || capacity::unread_needs(cluster).filter(|_| has_no_host_to_spare).map(Decision::from);
+    unread(cluster, cluster.service_names.iter().map(String::as_str)).or_else(needs).or_else(|| {
         let record = |(name, lives): (&str, Vec<_>)| {
             let tasks = cluster.tasks_of(name);
             let record = ServiceRecord {
@@ -61,7 +63,8 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))
         };
         let services = deaths::lives(cluster, sides(cx)).into_iter().filter_map(record).collect();
-        Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services }))
+        let is_packed = has_no_host_to_spare && cluster.has_tasks_of_several_sizes();
+        Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services, is_packed }))
     })
 }
 

@@ -22,18 +22,12 @@ pub enum Progress<'a> {
 }
 
 pub fn has_tries_left(cx: &PlanContext) -> bool {
-    cx.rollout.progress.repacked.len() < crate::fit::knob("T", MOST_TRIES)
+    cx.rollout.progress.repacked.len() < MOST_TRIES
 }
 
 /// Whether it was among the last two to be put back. Draining it again so soon would do the same.
 pub fn was_just_tried(cx: &PlanContext, view: &InstanceView) -> bool {
-    cx.rollout
-        .progress
-        .repacked
-        .iter()
-        .rev()
-        .take(crate::fit::knob("TABU", 2))
-        .any(|id| *id == view.member.id)
+    cx.rollout.progress.repacked.iter().rev().take(2).any(|id| *id == view.member.id)
 }
 
 /// Whether the group's floor and its owner let it be drained.

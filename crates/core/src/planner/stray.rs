@@ -6,7 +6,8 @@
 use jiff::SignedDuration;
 
 use super::{InstanceView, PlanContext, State, repack};
-use crate::rollout::{Inspection, Outcome, Role, Step, Wait};
+use crate::fit::{Obstacle, Shortage};
+use crate::rollout::{Inspection, Role, Step, Wait};
 use crate::time::{passed, seconds};
 use crate::{Cluster, InstanceId, Units};
 
@@ -23,13 +24,13 @@ pub struct Stray<'a> {
 
 pub fn find<'a>(cx: &PlanContext<'a>) -> Result<Option<Stray<'a>>, Inspection> {
     let (rollout, extra) = (cx.rollout, cx.sizes.extra());
-    let has_failed = rollout.ending().is_some_and(|it| it.outcome == Outcome::Failed);
-    let some_stay = extra > Units::ZERO && cx.units(|it| it.role == Role::New && it.is_capacity()) > extra;
+    let some_stay =
+        extra > Units::ZERO && cx.failed_instances().iter().map(|it| it.member.weight).sum::<Units>() > extra;
     let may_try = !rollout.skips_failing_reads && rollout.progress.repacked.len() < MOST_TRIES;
-    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| has_failed && some_stay && may_try) else {
+    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| some_stay && may_try) else {
         return Ok(None);
     };
-    let unproved = || rollout.services().filter(|(name, it)| it.moved && cx.lacks_proof(name));
+    let unproved = || rollout.services().filter(|(name, _)| cx.may_die(name));
     if unproved().any(|(name, _)| !cluster.service_tasks.contains_key(name)) {
         return Err(Inspection::Tasks(unproved().map(|(name, _)| name.to_owned()).collect()));
     }
@@ -51,6 +52,16 @@ pub fn find<'a>(cx: &PlanContext<'a>) -> Result<Option<Stray<'a>>, Inspection> {
         }));
     }
     Ok(None)
+}
+
+/// Whether an old instance among `going` has a task that ECS might send to the failed image. Their tasks must have been read.
+pub fn would_be(cx: &PlanContext, cluster: &Cluster, going: &[InstanceView]) -> Option<Obstacle> {
+    cx.failed_instances()
+        .iter()
+        .find(|it| it.state == State::Serving && going.iter().all(|other| other.member.id != it.member.id))?;
+    let old = going.iter().filter(|it| it.role != Role::New);
+    let service = old.flat_map(|it| cx.to_move(cluster, &it.member.id)).find(|name| cx.may_die(name))?;
+    Some(Obstacle::NoRoom { service: service.into(), short_of: Shortage::FailedImage })
 }
 
 fn last_death<'a>(

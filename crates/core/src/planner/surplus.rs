@@ -110,8 +110,27 @@ fn where_tasks_fit<'a>(
     extra: Units,
 ) -> Result<Decision, Inspection> {
     let is_untouched = cx.rollout.replaced == 0 && first.iter().all(|it| it.tasks() <= cx.daemons());
-    if is_untouched || capacity::roughly(cx, cluster, first)?.surely_fit(&ids(first)) {
+    if is_untouched {
         return Ok(remove(cx, first).into());
+    }
+    let keep = |obstacle| Decision::Keep {
+        desired: cx.capacity().max(cx.sizes.held.desired),
+        instances: first.len() as u32,
+        obstacle,
+    };
+    let free = capacity::roughly(cx, cluster, first)?;
+    if let Some(obstacle) = stray::would_be(cx, cluster, first) {
+        return Ok(keep(obstacle));
+    }
+    if free.surely_fit(&ids(first)) {
+        return Ok(remove(cx, first).into());
+    }
+    if cx.rollout.ending().is_some() && zones::must_end_even(cx) {
+        // It is too late to even the zones out again.
+        let zones = zones::capacity(cx);
+        let fullness = |it: &InstanceView| zones.get(it.member.zone.as_str());
+        let least = first.iter().map(fullness).min();
+        candidates.retain(|it| Some(fullness(it)) >= least);
     }
     // No instance that works goes in place of one that may not.
     let last = first.iter().map(|it| class(it, true)).max();
@@ -119,6 +138,15 @@ fn where_tasks_fit<'a>(
     candidates.sort_by_key(|it| (class(it, true), Reverse(it.host.map(|host| host.room.memory))));
     candidates.truncate(capacity::CANDIDATES);
     let free = capacity::exactly(cx, cluster, &[first, &candidates].concat())?;
+    // Where all of them must go, the large tasks go while there is still room in one piece.
+    if candidates.len() == first.len() {
+        let largest = candidates.iter().map(|it| free.load_of(&it.member.id).0).max();
+        let is_next =
+            |it: &InstanceView| it.tasks() <= cx.daemons() || Some(free.load_of(&it.member.id).0) == largest;
+        if candidates.iter().any(|it| is_next(it) && free.obstacle(&[it.id()]).is_none()) {
+            candidates.retain(is_next);
+        }
+    }
     let sure = surplus(cx, candidates.clone(), extra, true, |going| free.surely_fit(&ids(going))).instances;
     if !sure.is_empty() {
         return Ok(remove(cx, &sure).into());
@@ -139,10 +167,7 @@ fn where_tasks_fit<'a>(
     let next = repack::wait_until_still(cx, cluster).or_else(|| repack::towards(cx, cluster, &candidates));
     Ok(match (next, free.obstacle(&ids(first))) {
         (Some(step), _) => step.into(),
-        (None, Some(obstacle)) => {
-            let desired = cx.capacity().max(cx.sizes.held.desired);
-            Decision::Keep { desired, instances: first.len() as u32, obstacle }
-        }
+        (None, Some(obstacle)) => keep(obstacle),
         (None, None) => remove(cx, first).into(),
     })
 }

@@ -13,6 +13,9 @@ pub struct ServiceBaseline {
     pub at: Timestamp,
     /// Those that had a task on a container instance, then or in the hour before.
     pub services: BTreeMap<String, ServiceRecord>,
+    /// The cluster had no host to spare, and tasks of several sizes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_packed: bool,
 }
 
 /// A cluster can have thousands of these in one record.
