@@ -12,7 +12,7 @@ export interface Settings {
   readonly strategy?: "rolling" | "blue-green" | "stateful";
   /** Most instances draining at once. Rounds up. Blue-green defaults to 100%, stateful to 1. @default 10% */
   readonly batch?: write.Count;
-  /** Extra instances in service. Rounds up. Defaults to `batch` less the instances that may be unavailable; for blue-green, to 100%. */
+  /** Extra instances in service. Rounds up. Defaults to `batch` less the instances that may be unavailable; for blue-green, to 100%. Unless it is set, a rollout may borrow one more `batch` where tasks lack room. */
   readonly maxSurge?: write.Count;
   /** How far serving instances may fall below desired. Rounds down. Stateful defaults to 1. @default 0 */
   readonly maxUnavailable?: write.Count;

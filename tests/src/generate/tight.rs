@@ -7,8 +7,8 @@ const HOST: [u32; 2] = [4096, 8192];
 const DAEMON: [u32; 2] = [64, 128];
 const JOB: [u32; 2] = [256, 512];
 
-/// How many `awsvpc` tasks the smaller of the instance types can run.
-const INTERFACES: usize = 3;
+/// How many `awsvpc` tasks the smallest of the instance types can run.
+const INTERFACES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Rule {

@@ -40,16 +40,16 @@ fn plan_shows_what_differs_and_what_it_would_take() {
 #[test]
 fn plan_and_doctor_foresee_a_borrowed_instance() {
     read(|cloud| {
-        cloud.run("plan packed").gives(2, &["3 + 3 surge", "likely 1 instance", "up to 7 in service"]);
+        cloud.run("plan packed").gives(2, &["2 + 2 surge", "likely 1 instance", "up to 5 in service"]);
         let extra = |line: &str| {
             let plan = cloud.json(line);
             (plan["likely_extra"].as_u64().unwrap(), plan["likely_borrowed"].as_u64().unwrap())
         };
-        assert_eq!((extra("plan packed"), extra("plan web")), ((4, 1), (2, 0)));
+        assert_eq!((extra("plan packed"), extra("plan web")), ((3, 1), (2, 0)));
         cloud
-            .run("plan packed --max-surge 3")
-            .gives(2, &["no room for service index", "Raise changeover:max-surge"]);
-        cloud.run("doctor packed").gives(0, &["borrow 1 instance beyond its surge", "up to 7"]);
+            .run("plan packed --max-surge 2")
+            .gives(2, &["likely to have to repack", "no room for service shop"]);
+        cloud.run("doctor packed").gives(0, &["borrow 1 instance beyond its surge", "up to 5"]);
     });
 }
 

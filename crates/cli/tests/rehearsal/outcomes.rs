@@ -22,11 +22,14 @@ fn flags_win_over_the_tags() {
 
 #[test]
 fn a_full_cluster_shows_the_capacity_that_is_borrowed() {
-    let hosts = "desired = 3\ninstance = [{ tasks = { api = 4 } }, { tasks = { api = 4 } }, { tasks = { index = 1 } }]";
-    let index = "[[service]]\nname = 'index'\ncluster = 'prod'\ncount = 1\nmemory = 4096";
-    let served = Served::new(&format!("{}memory = 1024\n{index}", CLUSTER.replace("desired = 4", hosts)));
+    let hosts = "desired = 2\ninstance = [{ tasks = { index = 1, cron = 1 } }, { tasks = { api = 2 } }]";
+    let service = |name, memory| {
+        format!("[[service]]\nname = '{name}'\ncluster = 'prod'\ncount = 1\nmemory = {memory}\n")
+    };
+    let api = CLUSTER.replace("desired = 4", hosts).replace("count = 8", "count = 2\nmemory = 2048");
+    let served = Served::new(&(api + &service("index", 3072) + &service("cron", 1024)));
     let text = String::from_utf8(served.rehearse(&["--strategy", "blue-green"]).stdout).unwrap();
-    assert!(text.contains("4 above the desired capacity at the most, and none at the end"), "{text}");
+    assert!(text.contains("3 above the desired capacity at the most, and none at the end"), "{text}");
     let verdict = served.verdict(&["--batch", "1"]);
     assert_eq!((&verdict["peak_extra"], &verdict["kept_extra"]), (&1.into(), &0.into()), "{verdict:#}");
 }

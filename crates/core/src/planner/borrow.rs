@@ -42,13 +42,6 @@ pub fn for_batch(cx: &PlanContext, free: &FreeCapacity, batch: &[InstanceView]) 
     instances(cx, needed(free, &ids(batch), &model, cx.as_instances(left))?)
 }
 
-/// Whether the only launches that are missing are of borrowed instances. Their failure says nothing of the image.
-pub fn lacks_only_borrowed(cx: &PlanContext) -> bool {
-    cx.capacity() >= cx.sizes.baseline.desired + cx.surge_for(cx.outdated())
-        && cx.unready().is_empty()
-        && cx.any(|it| it.role == Role::New && it.state == State::Serving)
-}
-
 pub fn wait_for_room(cx: &PlanContext, obstacle: Obstacle) -> Step {
     let is_pinned = matches!(obstacle, Obstacle::Pinned { .. });
     if cx.expects_instances() && cx.fleet.failed_launch.is_none() && !is_pinned {
@@ -118,7 +111,8 @@ pub fn stranded(cx: &PlanContext, cluster: &Cluster, is_done: bool) -> Result<Op
 /// Borrows an instance for tasks that were expected to fit and did not, or else puts their instances back.
 pub fn for_stranded(cx: &PlanContext, is_done: bool) -> Option<Step> {
     let cluster = cx.fleet.cluster.as_ref()?;
-    let may_borrow = extra(cx) < cx.most_extra() && !cx.has_empty_host();
+    // Tasks that the owner's scale-in has left without a place are no reason to scale out again.
+    let may_borrow = extra(cx) < cx.most_extra() && !cx.has_empty_host() && !cx.is_scaled_in();
     let may_put_back = cx.budgets.surge > Units::ZERO && !cx.taken().is_empty();
     if !is_done && (cx.expects_instances() || !(may_borrow || may_put_back)) {
         return None;

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{InstanceView, State};
-use crate::policy::{Budgets, OnFailure, Policy, Strategy};
+use crate::policy::{Budgets, Policy};
 use crate::rollout::{Action, Outcome, Role, Rollout, SizeBaseline, StateName, Step};
 use crate::time::seconds;
-use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units, strategy};
-
-/// A larger group would take many hours, and has more ways to repack.
-const MOST_TO_ROLL_SINGLY: Units = Units(40);
+use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units};
 
 /// Everything that one decision is made from.
 pub struct PlanContext<'a> {
@@ -40,21 +37,6 @@ impl<'a> PlanContext<'a> {
             cx.budgets.surge = cx.budgets.surge.min(Units(1));
         }
         cx
-    }
-
-    /// The tasks of one instance always fit on one empty instance. Spread over several, they may never fit the old size again.
-    pub fn surges_by_one(&self) -> bool {
-        let is_packed = || match (&self.rollout.baseline, &self.fleet.cluster) {
-            (Some(baseline), _) => baseline.is_packed,
-            (None, cluster) => cluster
-                .as_ref()
-                .is_some_and(|it| it.has_no_host_to_spare() && it.has_tasks_of_several_sizes()),
-        };
-        self.policy.strategy == Strategy::Rolling
-            && self.policy.max_surge.is_none()
-            && !self.rollout.is_rolling_back()
-            && self.sizes.baseline.desired <= MOST_TO_ROLL_SINGLY
-            && is_packed()
     }
 
     pub fn get(&self, id: &InstanceId) -> Option<&InstanceView<'a>> {
@@ -179,33 +161,6 @@ impl<'a> PlanContext<'a> {
     /// So many units as a number of the heaviest instances.
     pub fn as_instances(&self, units: Units) -> u32 {
         units.instances(self.heaviest)
-    }
-
-    /// The extra capacity to hold while `outdated` remains. It is at least enough to spare the heaviest
-    /// instance.
-    pub fn surge_for(&self, outdated: Units) -> Units {
-        match self.budgets.surge {
-            Units::ZERO => Units::ZERO,
-            surge => surge.max(self.heaviest - self.may_be_unavailable()).min(outdated),
-        }
-    }
-
-    /// The most extra capacity that there may be, with what is borrowed where tasks lack room.
-    pub fn most_extra(&self) -> Units {
-        let surge = self.surge_for(Units(u32::MAX));
-        let may_borrow = strategy::of(self).rules().may_borrow
-            && self.policy.max_surge.is_none()
-            && !self.fleet.group.is_set();
-        if may_borrow { surge + self.budgets.batch.max(self.heaviest) } else { surge }
-    }
-
-    /// Whether tasks may go missing for a successor that has yet to show that it works. If it does not, only a rollback
-    /// brings them back, so without one the owner must have set `max-unavailable`.
-    pub fn accepts_unproved_gap(&self) -> bool {
-        let rolls_back = self.policy.on_failure.is_none_or(|it| it == OnFailure::Rollback)
-            && self.fleet.way_back.why_closed().is_none();
-        self.budgets.surge == Units::ZERO
-            && (rolls_back || self.policy.max_unavailable.is_some() || !self.rollout.changes_source())
     }
 
     /// Whether a new instance serves that runs nothing but daemons.

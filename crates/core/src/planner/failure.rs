@@ -1,6 +1,6 @@
 //! When a rollout has failed.
 
-use super::{InstanceView, PlanContext, borrow, control_group, final_fleet, ids, proof};
+use super::{InstanceView, PlanContext, control_group, final_fleet, ids, proof};
 use crate::gates::GateFailure;
 use crate::policy::show_duration;
 use crate::rollout::{Action, Decision, Role, StateName, Step};
@@ -76,7 +76,7 @@ fn failed_launches(cx: &PlanContext) -> Option<String> {
         .progress
         .launches_failing_since
         .filter(|since| passed(*since, cx.policy.ready_timeout, cx.now))?;
-    if cx.fleet.failed_launch.is_some() && borrow::lacks_only_borrowed(cx) {
+    if cx.fleet.failed_launch.is_some() && cx.lacks_only_borrowed() {
         return None;
     }
     let limit = show_duration(cx.policy.ready_timeout);

@@ -11,6 +11,7 @@ mod context;
 mod control_group;
 mod ending;
 pub mod estimate;
+mod extra;
 mod failure;
 mod final_fleet;
 mod forecast;
@@ -26,6 +27,7 @@ pub mod restore;
 mod retype;
 mod room;
 mod sentence;
+mod spare;
 mod stray;
 mod surplus;
 mod terminate;
@@ -182,6 +184,9 @@ fn renew_warm_pool(cx: &PlanContext) -> Option<Step> {
 }
 
 fn replace(cx: &PlanContext) -> Decision {
+    if cx.must_cancel_borrowing() {
+        return processes::cancel_launches(cx).into();
+    }
     let decision = if let Some(decision) =
         surplus::follow_drains(cx).map(Decision::Step).or_else(|| terminate::taken(cx))
     {

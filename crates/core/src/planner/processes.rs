@@ -8,7 +8,9 @@ use crate::{Units, strategy};
 pub(super) fn hold(cx: &PlanContext) -> Option<Step> {
     cx.rollout.underway?;
     let cancelling_surge = cx.outdated() == Units::ZERO && cx.sizes.extra() > Units::ZERO;
-    let keep_launch = cancelling_surge || strategy::of(cx).keeps_launch_suspended(cx);
+
+    let keep_launch =
+        cancelling_surge || cx.must_cancel_borrowing() || strategy::of(cx).keeps_launch_suspended(cx);
     // Weighted launches overshoot, and Auto Scaling would trim that by terminating an old, serving
     // instance. Our own terminations work all the same.
     let trimming = cx.is_weighted().then_some("Terminate");
@@ -20,6 +22,13 @@ pub fn suspend(cx: &PlanContext, processes: &[&str]) -> Option<Step> {
     let running = processes.iter().filter(|process| !cx.fleet.group.suspended.contains(**process));
     let running: Vec<String> = running.map(ToString::to_string).collect();
     (!running.is_empty()).then(|| Step::act(StateName::Surge, Action::Suspend(running)))
+}
+
+/// Lowers the desired capacity to what has launched. A launch between this observation and the write would leave Auto
+/// Scaling an instance to choose.
+pub(super) fn cancel_launches(cx: &PlanContext) -> Step {
+    suspend(cx, &["Launch"])
+        .unwrap_or_else(|| cx.resize(StateName::Restore, cx.sizes.extra() - cx.unlaunched()))
 }
 
 /// Resumes those of `processes` that this rollout suspended.

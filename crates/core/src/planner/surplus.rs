@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 
 use super::repack::{self, Progress};
+use super::spare::{Surplus, class, keeps_zones_even, surplus};
 use super::{
     InstanceView, PlanContext, State, borrow, capacity, failure, ids, processes, stray, waits, zones,
 };
-use crate::rollout::{Action, Decision, Inspection, Role, StateName, Step, Wait};
+use crate::rollout::{Action, Decision, Inspection, StateName, Step, Wait};
 use crate::time::{STALE, passed, seconds};
 use crate::{Cluster, HostStatus, Units};
 
@@ -27,9 +28,7 @@ pub(super) fn sizes(cx: &PlanContext) -> Option<Decision> {
     if cx.sizes.extra() == Units::ZERO {
         return (!cx.sizes.is_at_baseline()).then(|| resize(Units::ZERO).into());
     }
-    // A launch between this observation and the write would leave Auto Scaling one to choose.
-    let cancel =
-        || processes::suspend(cx, &["Launch"]).unwrap_or_else(|| resize(cx.sizes.extra() - cx.unlaunched()));
+    let cancel = || processes::cancel_launches(cx);
     let first =
         wait_for_stranded(cx).or_else(|| wait_for_short_zone(cx)).or_else(|| cx.is_launching().then(cancel));
     let first = first.or_else(|| wait_for_put_back(cx));
@@ -52,8 +51,8 @@ pub(super) fn overshoot(cx: &PlanContext) -> Option<Decision> {
 
 fn overshot(cx: &PlanContext) -> Units {
     let over = cx.capacity() - cx.sizes.held.desired;
-    // More than that is the owner's own scale-in, unless it has never served.
-    let is_ours = over < cx.heaviest || cx.any(|it| it.state == State::Booting);
+    // What is too much after the owner's own scale-in is for Auto Scaling to choose, unless it has never served.
+    let is_ours = over < cx.heaviest || !cx.is_scaled_in() || cx.any(|it| it.state == State::Booting);
     if is_ours && cx.rollout.restore.suspended.contains("Terminate") { over } else { Units::ZERO }
 }
 
@@ -67,8 +66,10 @@ pub(super) fn follow_drains(cx: &PlanContext) -> Option<Step> {
         return Some(wait);
     }
     let is_done = stray.is_none() && (cx.rollout.ending().is_some() || cx.outdated() == Units::ZERO);
-    let surplus = if cx.sizes.extra() > Units::ZERO { cx.sizes.extra() } else { overshot(cx) };
-    Some(match repack::progress(cx, if is_done { surplus } else { Units::ZERO })? {
+    let extra = if cx.sizes.extra() > Units::ZERO { cx.sizes.extra() } else { overshot(cx) };
+    let first = surplus(cx, cx.all(|it| it.is_capacity()), extra, true, |_| true).instances;
+    let may_go = is_done && cx.all(|it| it.state == State::Emptying).iter().all(keeps_zones_even(cx, &first));
+    Some(match repack::progress(cx, if may_go { extra } else { Units::ZERO })? {
         Progress::Step(step) => step,
         Progress::Spared(instances) => remove(cx, &instances),
     })
@@ -87,10 +88,12 @@ fn remove(cx: &PlanContext, going: &[InstanceView]) -> Step {
 fn choose(cx: &PlanContext, extra: Units, may_go: impl Fn(&InstanceView) -> bool) -> Option<Decision> {
     let candidates = cx.all(|it| it.is_capacity() && may_go(it));
     let Surplus { instances: first, .. } = surplus(cx, candidates.clone(), extra, true, |_| true);
+    // While the tasks cannot be read, only a cluster that is full has to wait.
+    let has_room = || cx.fleet.cluster.as_ref().is_some_and(|cluster| !cluster.is_full());
     let holds_no_room = |it: &&InstanceView| {
         it.is_draining()
             || it.host.is_none_or(|host| host.status != HostStatus::Active || !host.connected)
-            || (cx.rollout.skips_failing_reads && it.tasks() <= cx.daemons())
+            || (cx.rollout.skips_failing_reads && (it.tasks() <= cx.daemons() || has_room()))
     };
     let idle: Vec<InstanceView> = first.iter().filter(holds_no_room).copied().collect();
     match &cx.fleet.cluster {
@@ -110,7 +113,7 @@ fn where_tasks_fit<'a>(
     extra: Units,
 ) -> Result<Decision, Inspection> {
     let is_untouched = cx.rollout.replaced == 0 && first.iter().all(|it| it.tasks() <= cx.daemons());
-    if is_untouched {
+    if is_untouched || cx.sizes.baseline.desired == Units::ZERO {
         return Ok(remove(cx, first).into());
     }
     let keep = |obstacle| Decision::Keep {
@@ -125,13 +128,7 @@ fn where_tasks_fit<'a>(
     if free.surely_fit(&ids(first)) {
         return Ok(remove(cx, first).into());
     }
-    if cx.rollout.ending().is_some() && zones::must_end_even(cx) {
-        // It is too late to even the zones out again.
-        let zones = zones::capacity(cx);
-        let fullness = |it: &InstanceView| zones.get(it.member.zone.as_str());
-        let least = first.iter().map(fullness).min();
-        candidates.retain(|it| Some(fullness(it)) >= least);
-    }
+    candidates.retain(keeps_zones_even(cx, first));
     // No instance that works goes in place of one that may not.
     let last = first.iter().map(|it| class(it, true)).max();
     candidates.retain(|it| Some(class(it, true)) <= last && it.member.weight <= extra);
@@ -170,51 +167,6 @@ fn where_tasks_fit<'a>(
         (None, Some(obstacle)) => keep(obstacle),
         (None, None) => remove(cx, first).into(),
     })
-}
-
-struct Surplus<'a> {
-    instances: Vec<InstanceView<'a>>,
-    /// How uneven the zones are afterwards.
-    spread: Units,
-}
-
-/// Those that do not serve go first, then new ones, and last those that the owner has set aside.
-fn class(view: &InstanceView, booting_is_idle: bool) -> (bool, bool, bool, bool) {
-    let idle = matches!(view.state, State::Down | State::Drained)
-        || (view.state == State::Booting && booting_is_idle);
-    let old = view.role != Role::New && !view.record.booting;
-    (old && view.handling.is_some(), !idle, idle && view.is_warming(), old)
-}
-
-/// The instances that make up `extra` and `can_go` together, from the fullest zone.
-fn surplus<'a>(
-    cx: &PlanContext,
-    mut candidates: Vec<InstanceView<'a>>,
-    mut extra: Units,
-    booting_is_idle: bool,
-    can_go: impl Fn(&[InstanceView]) -> bool,
-) -> Surplus<'a> {
-    let (mut zones, mut instances) = (zones::capacity(cx), Vec::new());
-    loop {
-        let first = candidates.iter().enumerate().min_by_key(|(_, it)| {
-            let (set_aside, works, is_warming, old) = class(it, booting_is_idle);
-            // A light one taken first could leave too few units for a heavy one.
-            let weight = Reverse(Some(it.member.weight).filter(|weight| !works && *weight <= extra));
-            let zone = Reverse(zones.get(it.member.zone.as_str()));
-            (set_aside, works, is_warming, weight, old, zone, it.tasks(), Reverse(it.record.launched))
-        });
-        let Some((index, _)) = first.filter(|(_, it)| it.member.weight <= extra) else {
-            return Surplus { instances, spread: zones::spread(&zones) };
-        };
-        let view = candidates.swap_remove(index);
-        instances.push(view);
-        if can_go(&instances) {
-            extra = extra - view.member.weight;
-            zones.entry(&view.member.zone).and_modify(|units| *units = *units - view.member.weight);
-        } else {
-            instances.pop();
-        }
-    }
 }
 
 /// Whether the instances that are on their way look unlikely to serve.

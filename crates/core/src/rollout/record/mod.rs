@@ -40,7 +40,7 @@ pub use self::services::{ServiceBaseline, ServiceRecord};
 use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
 use crate::policy::Policy;
 use crate::set::is_set;
-use crate::{InstanceId, Target};
+use crate::{InstanceId, Target, Units};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -90,6 +90,9 @@ pub struct Fields {
     pub vpcs: Vec<String>,
     /// Whether the zones were even at the start.
     pub was_even: bool,
+    /// The highest desired capacity that the group's owner has had during the rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_desired: Option<Units>,
     #[serde(rename = "looked")]
     pub observed: Timestamp,
     /// The greatest age at which every new instance so far was still booting.

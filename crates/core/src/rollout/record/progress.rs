@@ -78,6 +78,9 @@ pub struct Progress {
     /// The instances that were drained for their room and then put back, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repacked: Vec<InstanceId>,
+    /// When it last gave up launching an instance beyond the surge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub borrowing_failed: Option<Timestamp>,
 }
 
 /// A point that no further instance passes until a wait is over.

@@ -18,6 +18,9 @@ const LONGEST_GAP: SignedDuration = seconds(60);
 /// Services that keep losing tasks are seldom whole all at once, so each counts for this long.
 const WHOLE_FOR: SignedDuration = seconds(60);
 
+/// How long the launch of a borrowed instance may fail before the rollout does without it.
+const BORROWS_WITHIN: SignedDuration = SignedDuration::from_mins(3);
+
 impl Observation {
     /// Returns false if the last step's effects are still unknown, so that nothing may be decided.
     pub fn track(&mut self) -> bool {
@@ -34,6 +37,8 @@ impl Observation {
         }
         rollout.0.daemons = fleet.cluster.as_ref().map(|cluster| cluster.daemons.clone());
         let accounted = rollout.track_step(fleet, now);
+        rollout.0.most_desired =
+            rollout.most_desired.max(rollout.restore.sizes.as_ref().map(|it| it.baseline.desired));
         rollout.forget_departed(fleet, now);
         rollout.track_gates(fleet, policy, now);
         rollout.track_launches(fleet, policy, now);
@@ -149,7 +154,9 @@ impl Rollout {
             let Some(record) = fields.instances.get_mut(&member.id) else { continue };
             if member.gate.is_some() || role == Role::Unknown {
                 let never_passed = record.booting && record.passing_since.is_none();
-                record.down_since.get_or_insert(record.launched.filter(|_| never_passed).unwrap_or(now));
+                // One from the warm pool may show the time when it was launched into the pool.
+                let arrived = record.launched.map(|at| at.max(fields.observed));
+                record.down_since.get_or_insert(arrived.filter(|_| never_passed).unwrap_or(now));
                 record.passing_since = None;
                 continue;
             }
@@ -177,9 +184,19 @@ impl Rollout {
         let died_booting = cx
             .all(|it| it.role == Role::New && it.record.booting && !it.record.terminated && !it.is_present());
         let failed = fleet.failed_launch.as_ref().map(|(at, _)| *at).filter(|at| *at >= self.targets.since);
-        let first = died_booting.iter().filter_map(|it| it.record.launched).chain(failed).min();
+        let first = died_booting
+            .iter()
+            .filter_map(|it| it.record.down_since.or(it.record.launched))
+            .chain(failed)
+            .min();
         let expecting = cx.is_launching() || cx.any(|it| it.state == State::Booting);
+        let cannot_borrow = fleet.failed_launch.is_some() && cx.lacks_only_borrowed();
         let progress = &mut self.0.progress;
+        if cannot_borrow
+            && progress.launches_failing_since.is_some_and(|since| passed(since, BORROWS_WITHIN, now))
+        {
+            progress.borrowing_failed = Some(now);
+        }
         let first = first.map(|at| progress.last_change.map_or(at, |change| at.max(change)));
         progress.launches_failing_since = progress.launches_failing_since.or(first).filter(|_| expecting);
     }
