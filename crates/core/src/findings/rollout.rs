@@ -119,10 +119,12 @@ fn room(cx: &PlanContext) -> Option<Finding> {
     let Forecast { peak_extra, borrowed, stuck, can_repack } = forecast(cx);
     if let Some((id, obstacle @ Obstacle::NoRoom { .. })) = stuck {
         if can_repack {
- let what = format!("The rollout is likely to have to repack its new instances, or else to wait at {id}, because {obstacle}.");
- return Some(Finding::warning("room", what, obstacle.remedy_in_rollout()));
-}
-let what = format!("{id} cannot be drained, because {obstacle}.");
+            let what = format!(
+                "The rollout is likely to have to repack its new instances, or else to wait at {id}, because {obstacle}."
+            );
+            return Some(Finding::warning("room", what, obstacle.remedy_in_rollout()));
+        }
+        let what = format!("{id} cannot be drained, because {obstacle}.");
         return Some(Finding::problem("room", what, obstacle.remedy_in_rollout()));
     }
     (borrowed > 0).then(|| {

@@ -13,8 +13,8 @@ pub struct Forecast {
     pub borrowed: u32,
     /// The instance at which it would come to wait, and why.
     pub stuck: Option<(InstanceId, Obstacle)>,
-/// By then it has new instances to repack, which may make room.
-pub can_repack: bool,
+    /// By then it has new instances to repack, which may make room.
+    pub can_repack: bool,
 }
 
 /// The tasks of the instances that are to be replaced must have been read. New instances are taken to be like them.
@@ -63,7 +63,7 @@ pub fn forecast(cx: &PlanContext) -> Forecast {
             }
         }
         forecast.can_repack |= surge > 0 && !going.is_empty();
-free.remove(&going);
+        free.remove(&going);
         free.imagine(&model, (going.len() as u32).saturating_sub(extra));
         extra = extra.saturating_sub(going.len() as u32);
         left.retain(|it| !going.contains(&it.member.id));

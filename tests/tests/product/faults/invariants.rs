@@ -135,7 +135,9 @@ fn an_extra_instance_breaks_the_fifth_unless_it_is_needed_and_reported() {
     let grow = call("SetDesiredCapacity", "web", "DesiredCapacity=4");
     let idle = FLEET.replace("cluster = \"prod\"", "cluster = 'prod'\nboot = '30s'");
     let lost = idle.replace("desired = 1", "desired = 1\ncluster = 'prod'\nsuspended = ['Launch']");
-let full = format!("{lost}[[service]]\nname = 'big'\ncluster = 'prod'\ncount = 4\nmemory = 3072\n[[event]]\nat = '1m'\ndo = 'power-off'\ninstance = 'other/1'\n");
+    let full = format!(
+        "{lost}[[service]]\nname = 'big'\ncluster = 'prod'\ncount = 4\nmemory = 3072\n[[event]]\nat = '1m'\ndo = 'power-off'\ninstance = 'other/1'\n"
+    );
     assert_eq!(broken_in(&full, &[&grow, &alert], "Idle"), [""; 0]);
     assert_only(&broken_in(&full, &[&grow], "Idle"), "P5");
     let broken = broken_in(&idle, &[&grow, &alert], "Idle");
