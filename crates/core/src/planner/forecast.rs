@@ -43,7 +43,9 @@ pub fn forecast(cx: &PlanContext) -> Forecast {
         };
         going.truncate(free.fitting_together(&going));
         if going.is_empty() {
-            let most = count(cx.most_extra()).saturating_sub(extra);
+            // The earlier parts of a blue-green batch are still there.
+            let held = if whole { count(forecast.peak_extra) } else { extra };
+            let most = count(cx.most_extra()).saturating_sub(held);
             let borrowed = borrow::needed(&free, &batch, &model, most);
             let spared = candidates().find(|it| !whole && allows_gap(cx, cluster, it));
             match (spared.filter(|_| surge == 0 || borrowed.is_none()), borrowed) {
@@ -59,7 +61,7 @@ pub fn forecast(cx: &PlanContext) -> Forecast {
             extra += added;
             if going.is_empty() {
                 forecast.peak_extra =
-                    forecast.peak_extra.max(Units(extra * cx.heaviest.0).min(cx.most_extra()));
+                    forecast.peak_extra.max(Units((held + added) * cx.heaviest.0).min(cx.most_extra()));
             }
         }
         forecast.can_repack |= surge > 0 && !going.is_empty();

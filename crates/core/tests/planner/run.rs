@@ -44,6 +44,7 @@ pub struct Run {
     pub rollout: Rollout,
     /// The sizes as the owner last wrote them.
     pub owners: Sizes,
+    owner_scaled_in: bool,
     orders: Orders,
 }
 
@@ -60,7 +61,15 @@ impl Run {
         assert_eq!(policy.problems, []);
         world.image = 2;
         let rollout = Rollout::new("web", Request::default(), None, None, 0, world.now);
-        Run { world, ecs, policy, rollout, owners: setup.sizes, orders: Orders::default() }
+        Run {
+            world,
+            ecs,
+            policy,
+            rollout,
+            owners: setup.sizes,
+            owner_scaled_in: false,
+            orders: Orders::default(),
+        }
     }
 
     pub fn happen(&mut self, event: &Event) {
@@ -98,6 +107,7 @@ impl Run {
         let differs = |it: &Sizes| it.changes_to(sizes).iter().all(Option::is_some);
         let cut = sizes.max == self.owners.max && sizes.desired == sizes.max;
         if seen.iter().flatten().all(differs) && self.rollout.pending.is_none() && !cut {
+            self.owner_scaled_in |= sizes.desired < self.owners.desired;
             (self.world.sizes, self.owners) = (sizes, sizes);
             self.world.now += seconds(15);
             self.turn(None);
@@ -188,7 +198,10 @@ impl Run {
         }
         self.world.perform(action);
         assert!(self.serving() >= serving.min(budgets.floor), "{action:?} goes below the floor");
-        assert!(overfull || !self.world.would_scale_in(), "{action:?} lets Auto Scaling choose");
+        // A weighted group's Terminate process is suspended, so the owner's own scale-in waits for it.
+        let is_owners = self.owner_scaled_in
+            && matches!(action, Action::Resume(all) if all.contains(&"Terminate".into()));
+        assert!(overfull || is_owners || !self.world.would_scale_in(), "{action:?} lets Auto Scaling choose");
         // One instance may always drain, however heavy it is.
         let within_batch =
             draining(self) <= drains.max(1) || self.world.units(|it| self.is_draining(it)) <= budgets.batch;
