@@ -41,7 +41,7 @@ impl Figures {
                 .saturating_sub(web["originals"].as_u64().unwrap_or(0)),
             seconds_to_detect: web["detected_in_seconds"].as_f64().map(|it| it.ceil() as u64),
             launches_flawed: web["launches_flawed"] == true,
-            keeps_extra: result["alerts"].to_string().contains(" extra instance"),
+            keeps_extra: result["alerts"].to_string().contains("The group keeps "),
         }
     }
 }

@@ -101,7 +101,9 @@ impl InvariantChecker {
 
     /// Extra capacity may stay if an alert says so, unless a new instance could plainly be spared.
     pub(super) fn hear_of_kept_capacity(&mut self, fleet: &Fleet, alert: &str) {
-        let group = alert.split_once(": ").filter(|(_, rest)| rest.contains(" extra instance"));
+        let group = alert
+            .split_once(": ")
+            .filter(|(_, rest)| rest.contains("keeps ") && rest.contains(" extra instance"));
         let Some(id) = group.and_then(|(name, _)| fleet.group_named(name)) else { return };
         let lightest = fleet.members(id).map(|(_, it)| it.weight()).min();
         let mut new =
