@@ -252,10 +252,6 @@ impl Drain {
     }
 
     pub fn note_verdict(&mut self, hold: Option<Hold>, now: Timestamp) {
-        if self.hold == Some(Hold::Joining) && hold != self.hold {
-            // The time that it took to join is no reason to be slow from here on.
-            self.timers_set = 0;
-        }
         self.held = hold.as_ref().map(|_| self.held.unwrap_or(now));
         (self.hold, self.decided) = (hold, Some(now));
     }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Drain;
+use super::{Drain, Hold};
 use crate::time::seconds;
 
 /// The sweeper comes round often enough for anything further off.
@@ -28,7 +28,8 @@ impl Drain {
             return None;
         }
         self.timer = Some(due);
-        self.timers_set += u32::from(wanted == Some(due));
+        // The wait for an instance to join is short, and no event ends it.
+        self.timers_set += u32::from(wanted == Some(due) && self.hold != Some(Hold::Joining));
         Some(due)
     }
 }
