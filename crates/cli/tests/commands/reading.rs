@@ -40,7 +40,9 @@ fn plan_shows_what_differs_and_what_it_would_take() {
 #[test]
 fn plan_and_doctor_foresee_a_borrowed_instance() {
     read(|cloud| {
-        cloud.run("plan packed").gives(2, &["2 + 2 surge", "likely 1 instance", "up to 5 in service"]);
+        cloud
+            .run("plan packed")
+            .gives(2, &["2 + 2 surge", "likely 1 instance", "up to 5 instances in service"]);
         let extra = |line: &str| {
             let plan = cloud.json(line);
             (plan["likely_extra"].as_u64().unwrap(), plan["likely_borrowed"].as_u64().unwrap())
@@ -49,6 +51,9 @@ fn plan_and_doctor_foresee_a_borrowed_instance() {
         cloud
             .run("plan packed --max-surge 2")
             .gives(2, &["likely to have to repack", "no room for service shop"]);
+        cloud
+            .run("plan packed --strategy rolling --batch 2")
+            .gives(2, &["2 + 1 surge", "no instance to spare"]);
         cloud.run("doctor packed").gives(0, &["borrow 1 instance beyond its surge", "up to 5"]);
     });
 }

@@ -40,7 +40,13 @@ pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> 
         found.push(Finding::problem(check, sentence(&blocker), blocker.remedy()));
     }
     if let Some(cluster) = &cx.fleet.cluster {
-        found.extend(immovable(cx, cluster).into_iter().chain(room(cx)).chain(standalone(cx, cluster)));
+        found.extend(
+            immovable(cx, cluster)
+                .into_iter()
+                .chain(narrow_surge(cx))
+                .chain(room(cx))
+                .chain(standalone(cx, cluster)),
+        );
     }
     found.extend(set_aside(cx));
     found
@@ -113,6 +119,20 @@ fn immovable<'a>(cx: &PlanContext<'a>, cluster: &'a Cluster) -> Vec<Finding> {
     let pinned = cluster.services.iter().filter(|(name, it)| names.contains(name.as_str()) && !it.can_move());
     let pinned = pinned.map(|(name, service)| Obstacle::pinned(name, service));
     pinned.map(|it| Finding::problem("services", sentence(&it), it.remedy())).collect()
+}
+
+fn narrow_surge(cx: &PlanContext) -> Option<Finding> {
+    let usual = cx.policy.budgets(cx.sizes.baseline.desired).surge;
+    (cx.budgets.surge < usual).then(|| {
+        let what = format!(
+            "The cluster has no instance to spare, so a rollout surges by one instance and not by {usual}."
+        );
+        Finding::warning(
+            "room",
+            what,
+            "To go faster, set changeover:max-surge. The group may then have to keep an extra instance.",
+        )
+    })
 }
 
 fn room(cx: &PlanContext) -> Option<Finding> {
