@@ -61,9 +61,10 @@ fn cluster(members: &[Member]) -> Cluster {
         (format!("service-{number}"), service)
     };
     let services: BTreeMap<_, _> = TASKS.into_iter().enumerate().map(service).collect();
-    let (service_names, needs_read) =
-        (services.keys().cloned().collect(), services.keys().cloned().collect());
-    let mut cluster = Cluster { service_names, needs_read, services, ..Cluster::default() };
+    let names = || services.keys().cloned().collect();
+    let (service_names, needs_read, lives_read, stopped) = (names(), names(), names(), Some(Vec::new()));
+    let mut cluster =
+        Cluster { service_names, needs_read, lives_read, stopped, services, ..Cluster::default() };
     for Member { id, origin, zone, .. } in members {
         let arn = format!("arn:aws:ecs:us-east-1:123456789012:container-instance/prod/{id}");
         let here = cluster.service_names.iter().filter(|_| origin.source == Some(source(true)));
