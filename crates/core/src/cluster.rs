@@ -224,10 +224,11 @@ impl Cluster {
                 || is_short(|it| it.room.memory, |it| it.registered.memory))
     }
 
-    /// As far as the services' needs have been read.
-    pub fn has_tasks_of_several_sizes(&self) -> bool {
+    /// Whether it has no host to spare, and tasks of several sizes, as far as the services' needs have been read.
+    pub fn is_packed(&self) -> bool {
         let replicas = self.services.values().filter(|it| !it.daemon && it.desired > 0);
-        replicas.map(|it| (it.needs.cpu, it.needs.memory)).collect::<BTreeSet<_>>().len() > 1
+        self.has_no_host_to_spare()
+            && replicas.map(|it| (it.needs.cpu, it.needs.memory)).collect::<BTreeSet<_>>().len() > 1
     }
 
     /// The names of the replica services among `tasks`, once for each task that has yet to move.

@@ -38,7 +38,7 @@ impl Obstacle {
     pub fn remedy_in_rollout(&self) -> String {
         match self {
             Obstacle::NoRoom { .. } => format!(
-                "Raise changeover:max-surge, or set changeover:max-unavailable if the service's minimum allows a gap. {}",
+                "Set changeover:max-surge above the extra capacity that the group has now, or set changeover:max-unavailable if the service's minimum allows a gap. {}",
                 self.remedy()
             ),
             Obstacle::Pinned { .. } => self.remedy().into(),

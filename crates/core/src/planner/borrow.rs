@@ -75,13 +75,11 @@ pub fn stranded(cx: &PlanContext, cluster: &Cluster, is_done: bool) -> Result<Op
     let had =
         |name: &str| cx.rollout.service(name).filter(|it| it.moved || it.on_old).map_or(0, |it| it.healthy);
     if is_done && cx.rollout.replaced > 0 {
-        let moved = || cx.rollout.services().filter(|(_, it)| it.moved).map(|(name, _)| name.to_owned());
-        if moved().any(|name| !cluster.service_tasks.contains_key(&name)) {
-            return Err(Inspection::Tasks(moved().collect()));
-        }
-        let has_fewer = |name: &String| cluster.tasks_of(name).len() < had(name) as usize;
-        let unread: Vec<String> =
-            moved().filter(|name| has_fewer(name) && !cluster.needs_read.contains(name)).collect();
+        let moved = || cx.rollout.services().filter(|(_, it)| it.moved).map(|(name, _)| name);
+        capacity::read_tasks(cluster, moved())?;
+        let has_fewer = |name: &str| cluster.tasks_of(name).len() < had(name) as usize;
+        let unread = moved().filter(|name| has_fewer(name) && !cluster.needs_read.contains(*name));
+        let unread: Vec<String> = unread.map(str::to_owned).collect();
         if !unread.is_empty() {
             return Err(Inspection::Needs(unread));
         }

@@ -68,10 +68,15 @@ pub fn exactly<'a>(
     hosts: &[InstanceView],
 ) -> Result<FreeCapacity<'a>, Inspection> {
     read_needs(cx, cluster, hosts)?;
-    let replicas = cluster.services.iter().filter(|(_, it)| !it.daemon).map(|(name, _)| name);
+    let replicas = cluster.services.iter().filter(|(_, it)| !it.daemon);
+    read_tasks(cluster, replicas.map(|(name, _)| name.as_str())).map(|()| as_read(cx, cluster))
+}
+
+/// An error asks for the tasks of those services whose tasks have not been read.
+pub fn read_tasks<'a>(cluster: &Cluster, names: impl Iterator<Item = &'a str>) -> Result<(), Inspection> {
     let unread: Vec<String> =
-        replicas.filter(|name| !cluster.service_tasks.contains_key(*name)).cloned().collect();
-    if unread.is_empty() { Ok(as_read(cx, cluster)) } else { Err(Inspection::Tasks(unread)) }
+        names.filter(|name| !cluster.service_tasks.contains_key(*name)).map(str::to_owned).collect();
+    if unread.is_empty() { Ok(()) } else { Err(Inspection::Tasks(unread)) }
 }
 
 fn read_needs(cx: &PlanContext, cluster: &Cluster, hosts: &[InstanceView]) -> Result<(), Inspection> {

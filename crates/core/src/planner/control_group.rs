@@ -49,8 +49,9 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
     if cluster.stopped.is_none() {
         return Some(Inspection::Stopped.into());
     }
-    let has_no_host_to_spare = cluster.has_no_host_to_spare();
-    let needs = || capacity::unread_needs(cluster).filter(|_| has_no_host_to_spare).map(Decision::from);
+
+    let needs =
+        || capacity::unread_needs(cluster).filter(|_| cluster.has_no_host_to_spare()).map(Decision::from);
     unread(cluster, cluster.service_names.iter().map(String::as_str)).or_else(needs).or_else(|| {
         let record = |(name, lives): (&str, Vec<_>)| {
             let tasks = cluster.tasks_of(name);
@@ -63,8 +64,8 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))
         };
         let services = deaths::lives(cluster, sides(cx)).into_iter().filter_map(record).collect();
-        let is_packed = has_no_host_to_spare && cluster.has_tasks_of_several_sizes();
-        Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services, is_packed }))
+
+        Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services, is_packed: cluster.is_packed() }))
     })
 }
 

@@ -6,7 +6,7 @@ use super::{PlanContext, State};
 use crate::policy::{OnFailure, Strategy};
 use crate::rollout::Role;
 use crate::time::passed;
-use crate::{Units, strategy};
+use crate::{Cluster, Units, strategy};
 
 /// A larger group would take many hours, and has more ways to repack.
 const MOST_TO_ROLL_SINGLY: Units = Units(40);
@@ -18,9 +18,7 @@ impl PlanContext<'_> {
     pub(super) fn surges_by_one(&self) -> bool {
         let is_packed = || match (&self.rollout.baseline, &self.fleet.cluster) {
             (Some(baseline), _) => baseline.is_packed,
-            (None, cluster) => cluster
-                .as_ref()
-                .is_some_and(|it| it.has_no_host_to_spare() && it.has_tasks_of_several_sizes()),
+            (None, cluster) => cluster.as_ref().is_some_and(Cluster::is_packed),
         };
         self.policy.strategy == Strategy::Rolling
             && self.policy.max_surge.is_none()
@@ -62,11 +60,15 @@ impl PlanContext<'_> {
     }
 
     /// Whether the only launches that are missing are of borrowed instances. Their failure says nothing of the image.
-    pub fn lacks_only_borrowed(&self) -> bool {
+    fn lacks_only_borrowed(&self) -> bool {
         self.is_launching()
             && self.capacity() >= self.sizes.baseline.desired + self.surge_for(self.outdated())
             && self.unready().is_empty()
             && self.any(|it| it.role == Role::New && it.state == State::Serving)
+    }
+
+    pub fn is_failing_to_borrow(&self) -> bool {
+        self.fleet.failed_launch.is_some() && self.lacks_only_borrowed()
     }
 
     pub fn must_cancel_borrowing(&self) -> bool {

@@ -76,7 +76,7 @@ fn failed_launches(cx: &PlanContext) -> Option<String> {
         .progress
         .launches_failing_since
         .filter(|since| passed(*since, cx.policy.ready_timeout, cx.now))?;
-    if cx.fleet.failed_launch.is_some() && cx.lacks_only_borrowed() {
+    if cx.is_failing_to_borrow() {
         return None;
     }
     let limit = show_duration(cx.policy.ready_timeout);

@@ -30,11 +30,10 @@ pub fn was_just_tried(cx: &PlanContext, view: &InstanceView) -> bool {
     cx.rollout.progress.repacked.iter().rev().take(2).any(|id| *id == view.member.id)
 }
 
-/// Whether the group's floor and its owner let it be drained.
-pub fn can_go(cx: &PlanContext, view: &InstanceView) -> bool {
-    view.state == State::Serving
-        && view.handling.is_none()
-        && view.member.weight <= cx.serving() - cx.budgets.floor
+/// Whether the group's floor and its owner let an instance be drained.
+pub fn can_go(cx: &PlanContext) -> impl Fn(&InstanceView) -> bool {
+    let spare = cx.serving() - cx.budgets.floor;
+    move |view| view.state == State::Serving && view.handling.is_none() && view.member.weight <= spare
 }
 
 /// A drain may stop standalone tasks, and cannot move them.
@@ -127,7 +126,7 @@ pub fn towards(cx: &PlanContext, cluster: &Cluster, goals: &[InstanceView]) -> O
     let mut movable =
         cx.all(|it| it.role == Role::New && it.tasks() > cx.daemons() && !was_just_tried(cx, it));
     movable.sort_by_key(|it| std::cmp::Reverse(it.host.map(|host| host.room.memory)));
-    let movable = movable.into_iter().filter(|it| can_go(cx, it));
+    let movable = movable.into_iter().filter(can_go(cx));
     let mut movable: Vec<InstanceView> = movable.take(capacity::CANDIDATES).collect();
     if movable.is_empty() || is_aborted || !has_tries_left(cx) {
         return None;

@@ -111,7 +111,7 @@ fn make_room<'a>(
     }
     let repacked = || {
         let step =
-            repack::towards(cx, cluster, others).filter(|_| !others.is_empty() && !cx.has_empty_host())?;
+            (!others.is_empty() && !cx.has_empty_host()).then(|| repack::towards(cx, cluster, others))??;
         Some(if matches!(step, Step::Inspect(_)) {
             step
         } else {
@@ -140,8 +140,7 @@ fn spared_by_its_services<'a, 'b>(
             && (cx.accepts_unproved_gap() || !to_move(view).iter().any(|name| cx.lacks_proof(name)))
     };
     let candidates: Vec<&InstanceView> = candidates.iter().filter(may_go).collect();
-    let moved =
-        cx.rollout.services().filter(|(name, it)| it.moved && cx.lacks_proof(name)).map(|(name, _)| name);
+    let moved = cx.rollout.services().map(|(name, _)| name).filter(|name| cx.may_die(name));
     let names: BTreeSet<&str> = candidates.iter().flat_map(|it| to_move(it)).chain(moved.clone()).collect();
     if !candidates.is_empty() && names.iter().any(|name| !cluster.health_read.contains(*name)) {
         return Err(Inspection::Health(names.into_iter().map(str::to_owned).collect()));

@@ -5,7 +5,7 @@
 
 use jiff::SignedDuration;
 
-use super::{InstanceView, PlanContext, State, repack};
+use super::{InstanceView, PlanContext, State, capacity, repack};
 use crate::fit::{Obstacle, Shortage};
 use crate::rollout::{Inspection, Role, Step, Wait};
 use crate::time::{passed, seconds};
@@ -31,13 +31,14 @@ pub fn find<'a>(cx: &PlanContext<'a>) -> Result<Option<Stray<'a>>, Inspection> {
         return Ok(None);
     };
     let unproved = || rollout.services().filter(|(name, _)| cx.may_die(name));
-    if unproved().any(|(name, _)| !cluster.service_tasks.contains_key(name)) {
-        return Err(Inspection::Tasks(unproved().map(|(name, _)| name.to_owned()).collect()));
-    }
+    capacity::read_tasks(cluster, unproved().map(|(name, _)| name))?;
     let new = |id: &InstanceId| cx.get(id).filter(|it| it.role == Role::New).copied();
     for (service, record) in unproved() {
         let (on_new, on_old): (Vec<_>, Vec<_>) =
             cluster.tasks_of(service).iter().partition(|(id, _)| new(id).is_some());
+        if on_old.len() < record.healthy as usize && !cluster.needs_read.contains(service) {
+            return Err(Inspection::Needs(vec![service.to_owned()]));
+        }
         if cluster
             .services
             .get(service)
@@ -90,7 +91,7 @@ impl Stray<'_> {
         if !cluster.tasks.contains_key(&id) {
             return Some(Step::Inspect(Inspection::Hosts(vec![id])));
         }
-        (repack::can_go(cx, &self.on) && !repack::has_job(cluster, &self.on))
+        (repack::can_go(cx)(&self.on) && !repack::has_job(cluster, &self.on))
             .then(|| repack::empty(cx, cluster, &[self.on]))
     }
 

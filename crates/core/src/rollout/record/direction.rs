@@ -14,6 +14,7 @@ impl Rollout {
     pub(super) fn halt(&mut self, outcome: Outcome, reason: String) {
         if self.ending().is_none() {
             (self.0.direction, self.0.refused) = (Direction::Restoring(Ending { outcome, reason }), None);
+            self.0.progress.repacked.clear();
         }
     }
 

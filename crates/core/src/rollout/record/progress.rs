@@ -75,7 +75,7 @@ pub struct Progress {
     /// At the end: the services that have been seen whole, and since when they have been counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<(BTreeSet<String>, Timestamp)>,
-    /// The instances that were drained for their room and then put back, oldest first.
+    /// The instances that were drained for their room and then put back, oldest first. A halt starts this afresh.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repacked: Vec<InstanceId>,
     /// When it last gave up launching an instance beyond the surge.

@@ -190,7 +190,7 @@ impl Rollout {
             .chain(failed)
             .min();
         let expecting = cx.is_launching() || cx.any(|it| it.state == State::Booting);
-        let cannot_borrow = fleet.failed_launch.is_some() && cx.lacks_only_borrowed();
+        let cannot_borrow = cx.is_failing_to_borrow();
         let progress = &mut self.0.progress;
         if cannot_borrow
             && progress.launches_failing_since.is_some_and(|since| passed(since, BORROWS_WITHIN, now))
