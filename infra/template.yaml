@@ -685,7 +685,11 @@ Resources:
             - Effect: Allow
               Action: dynamodb:PutItem
               Resource: !GetAtt Table.Arn
-              Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [rollout] } }
+              Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [rollout, token] } }
+            # It wakes a rollout that waits for other groups. The task token is what grants this.
+            - Effect: Allow
+              Action: states:SendTaskSuccess
+              Resource: "*"
 
   OperatorFunction:
     Type: AWS::Serverless::Function

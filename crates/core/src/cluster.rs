@@ -33,6 +33,8 @@ pub struct Host {
     pub version: i64,
     pub capacity_provider: Option<String>,
     pub connected: bool,
+    /// One of its agent's health checks has failed, such as that of the container runtime.
+    pub impaired: bool,
     /// ECS's counters. They leave out tasks that are shutting down, so they never prove emptiness.
     pub counted_tasks: u32,
     /// Some of its CPU or memory is taken. That too may leave out tasks that have been told to stop.

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use crate::deaths::FailedImage;
 use crate::drain::Drain;
+use crate::freeze::Freeze;
 use crate::rollout::{Alarm, Check, ConflictingUpdate};
+use crate::waves::GroupsAhead;
 use crate::{BalancerHealth, Cluster, Ec2Instances, Group, InstanceId, Target, TaskDetails};
 
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,9 @@ pub struct Fleet {
     pub drains: BTreeMap<InstanceId, Drain>,
     pub conflicting_update: Option<ConflictingUpdate>,
     pub alarms: Vec<Alarm>,
+    pub freeze: Option<Freeze>,
+    /// None until they have been read.
+    pub groups_ahead: Option<GroupsAhead>,
     /// When the group's latest launch failed, if it did, and why.
     pub failed_launch: Option<(Timestamp, String)>,
     pub way_back: WayBack,

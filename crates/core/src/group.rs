@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::gates::GateFailure;
-use crate::policy::{Policy, Problem, Strategy};
+use crate::policy::{Handling, Policy, Problem, Strategy};
 use crate::{Balancer, Ec2Instance, InstanceId, Origin, Reference, Sizes, Target, Units};
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Group {
     pub members: Vec<Member>,
     pub deleting: bool,
     pub kind: GroupKind,
+    /// What is wrong with its `after` tag, where the groups that it names have been read.
+    pub order_problem: Option<Problem>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +69,7 @@ impl Group {
     pub fn policy_with(&self, overrides: &BTreeMap<String, String>) -> Policy {
         let tags = self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let mut policy = Policy::with_overrides(tags, overrides);
+        policy.problems.extend(self.order_problem.clone());
         if let GroupKind::Set(_, problems) = &self.kind {
             policy.problems.extend(problems.iter().cloned());
             if policy.strategy != Strategy::Stateful {
@@ -86,6 +89,14 @@ impl Group {
     /// An ECS capacity provider scales the group, and sets its scale-in protection.
     pub fn has_capacity_provider(&self) -> bool {
         self.tags.contains_key("AmazonECSManaged")
+    }
+
+    /// What the policy says to do about a member that its owner has protected or put in standby.
+    pub fn handling_of(&self, member: &Member, policy: &Policy) -> Option<Handling> {
+        match member.lifecycle {
+            Lifecycle::Standby => Some(policy.standby),
+            _ => (member.protected && !self.has_capacity_provider()).then_some(policy.protected),
+        }
     }
 
     /// The CloudFormation stack that declares the group, and its logical id there.

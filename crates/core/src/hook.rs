@@ -50,7 +50,7 @@ pub fn missing_alert(group: &str, policy: &Policy) -> Option<Alert> {
         "{group}: changeover:hook names {name}, but the group has no termination hook of that name. changeover uses \
          its own hook meanwhile. Create that hook, or remove the tag."
     );
-    Some(Alert::new(format!("no hook {name}"), text))
+    Some(Alert::warning(format!("no hook {name}"), text))
 }
 
 /// Without the group's tag, IAM lets changeover answer its hook but not remove it.
@@ -69,5 +69,5 @@ pub fn orphaned_alert(group: &Group) -> Alert {
         group.name,
         how_to_remove(&group.name)
     );
-    Alert::new(format!("orphaned hook {}", group.arn), text)
+    Alert::warning(format!("orphaned hook {}", group.arn), text)
 }

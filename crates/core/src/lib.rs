@@ -13,6 +13,7 @@ pub mod drain;
 pub mod findings;
 pub mod fit;
 mod fleet;
+pub mod freeze;
 pub mod gates;
 mod group;
 pub mod hook;
@@ -31,6 +32,8 @@ mod task;
 pub mod text;
 pub mod time;
 pub mod trigger;
+pub mod upkeep;
+pub mod waves;
 
 pub use alert::*;
 pub use balancer::*;

@@ -41,6 +41,13 @@ fn group(name: String, instances: Vec<Ec2Instance>) -> Group {
                 let reason = "User data does not run again after a restart. Use another check.";
                 problems.push(Problem::new(key, value, reason));
             }
+            (Some("max-age" | "repair-after"), _) => {
+                problems.push(Problem::new(
+                    key,
+                    value,
+                    "Plain instances are never replaced. Remove the tag.",
+                ));
+            }
             (_, Some(first)) if !first.eq_ignore_ascii_case(value) => {
                 let reason = format!("Another instance of the set says {first:?}. Make them agree.");
                 problems.push(Problem::new(key, value, reason));

@@ -32,6 +32,14 @@ pub enum Command {
     Retry(String),
     Rollback(String),
     Order(String, Verb),
+    /// With no group, these are for all.
+    Pause {
+        group: Option<String>,
+        until: Option<Timestamp>,
+    },
+    Resume {
+        group: Option<String>,
+    },
     ByHand(InstanceId, HandAction),
 }
 
@@ -60,6 +68,7 @@ impl Command {
             | Command::Retry(group)
             | Command::Rollback(group)
             | Command::Order(group, _) => Some(group),
+            Command::Pause { group, .. } | Command::Resume { group } => group.as_deref(),
             Command::ByHand(..) => None,
         }
     }
@@ -68,7 +77,9 @@ impl Command {
     pub fn role(&self) -> Role {
         match self {
             Command::Roll(_) | Command::Retry(_) | Command::Rollback(_) => Role::Ci,
-            Command::Order(..) | Command::ByHand(..) => Role::Operator,
+            Command::Order(..) | Command::Pause { .. } | Command::Resume { .. } | Command::ByHand(..) => {
+                Role::Operator
+            }
         }
     }
 }
@@ -78,17 +89,19 @@ impl SteeringRequest {
     pub fn why_malformed(&self) -> Option<String> {
         let Request { by, scope, overrides, .. } = &self.request;
         let subject = match &self.command {
-            Command::ByHand(instance, _) => &instance.0,
-            other => other.group().unwrap_or_default(),
+            Command::ByHand(instance, _) => Some(instance.0.as_str()),
+            other => other.group(),
         };
         let is_name = |text: &str| {
             (1..=LONGEST_NAME).contains(&text.chars().count()) && !text.contains(char::is_control)
         };
         let is_flag = |name: &&String| SETTINGS.iter().any(|it| it.name == *name && it.is_flag());
-        if !is_name(subject) || !is_name(by) {
+        if !subject.is_none_or(is_name) || !is_name(by) {
             Some(format!("a name has 1 to {LONGEST_NAME} characters, on one line"))
         } else if matches!(scope, Scope::Instances(ids) if ids.len() > MOST_INSTANCES) {
             Some(format!("a rollout takes at most {MOST_INSTANCES} instances"))
+        } else if *scope == Scope::Upkeep {
+            Some("only changeover itself starts a rollout for upkeep".into())
         } else if !matches!(self.command, Command::Roll(_))
             && (*scope != Scope::Outdated || !overrides.is_empty())
         {

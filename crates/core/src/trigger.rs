@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Mode, Policy};
-use crate::rollout::{Outcome, Rollout};
+use crate::rollout::Rollout;
 use crate::text::argument;
+use crate::upkeep::age::Oldest;
+use crate::upkeep::repair::Repairs;
 use crate::{Alert, Group, Target, set};
 
 /// What was last seen of a group while no rollout ran.
@@ -28,6 +30,10 @@ pub struct LastSeen {
     /// When people were last told that the group launches from a failed source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warned: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest: Option<Oldest>,
+    #[serde(default, skip_serializing_if = "Repairs::is_empty")]
+    pub repairs: Repairs,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +60,8 @@ impl LastSeen {
             after,
             noted: false,
             warned: None,
+            oldest: None,
+            repairs: Repairs::default(),
         }
     }
 
@@ -63,6 +71,9 @@ impl LastSeen {
             (self.after, self.noted) = (Some(last.id.clone()), false);
             self.target = last.targets.current.clone().unwrap_or_else(|| self.target.clone());
             self.cluster = last.cluster.clone().or(self.cluster.take());
+            let has_repaired = last.replacements.keys().any(|reason| reason.is_repair());
+            self.repairs
+                .note_rollout(last.lock.ended.filter(|_| has_repaired).map(|ended| (last.started, ended)));
         }
         if self.rolling && !policy.problems.is_empty() {
             // The change stays unseen, so that it rolls once the tags are fixed.
@@ -71,19 +82,18 @@ impl LastSeen {
         let from = std::mem::replace(&mut self.target, target.clone());
         self.noted &= from == *target;
         // A group that was rolled back follows its alias again, whoever has moved that.
+        let last = last.map(Rollout::last_change);
         let followed = last.filter(|last| last.has_turned_back()).and_then(|last| last.targets.tried.last());
         let by_aws = [&from].into_iter().chain(followed).any(|earlier| target.moved_only_by_aws(earlier));
         let was_rolling = std::mem::replace(&mut self.rolling, policy.mode == Some(Mode::Roll));
-        let failed = |last: &Rollout| {
-            last.outcome() != Some(Outcome::Succeeded) && last.targets.tried.contains(target)
-        };
+
         if !self.rolling {
             None
         } else if !was_rolling {
             Some(Trigger::OptedIn)
-        } else if from == *target || (by_aws && policy.window.is_none()) {
+        } else if from == *target || !policy.rolls_on(by_aws) {
             None
-        } else if last.is_some_and(failed) {
+        } else if last.is_some_and(|last| last.did_not_finish(target)) {
             Some(Trigger::FailedBefore)
         } else {
             Some(Trigger::Roll { from })
@@ -96,7 +106,7 @@ impl LastSeen {
              until the next change. To replace them now: changeover roll {}",
             argument(group)
         );
-        Alert::new(format!("outdated {}", self.target), text)
+        Alert::info(format!("outdated {}", self.target), text)
     }
 
     pub fn failed_before_alert(&self, group: &str) -> Alert {
@@ -106,7 +116,7 @@ impl LastSeen {
             self.target,
             argument(group)
         );
-        Alert::new(format!("barred {:?} {}", self.after, self.target), text)
+        Alert::critical(format!("barred {:?} {}", self.after, self.target), text)
     }
 }
 
@@ -114,5 +124,5 @@ pub fn bad_tags_alert(group: &str, policy: &Policy) -> Option<Alert> {
     let problems = policy.problems_text("\n")?;
     let text =
         format!("{group}: rollouts are blocked until its tags are fixed. Draining goes on.\n{problems}");
-    Some(Alert::new(problems, text))
+    Some(Alert::warning(problems, text))
 }

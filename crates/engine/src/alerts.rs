@@ -29,12 +29,13 @@ impl Alerts {
 
     /// `detail` is that of the alert's event. The text and the event each go, whatever becomes of the other.
     pub(crate) async fn send_with(&self, group: &str, alert: Alert, detail: &Value) -> Result<()> {
-        let Alert { key, text, event } = alert;
+        let Alert { key, severity, text, event } = alert;
         let (mut told, mut announced) = (Ok(()), Ok(()));
         if let Some(text) = text {
             let publish = async {
                 tracing::warn!(group, alert = text);
-                self.aws.publish(&self.topic, &format!("changeover: {group}"), text).await
+                let attributes = [("severity", severity.name()), ("group", group)];
+                self.aws.publish(&self.topic, &format!("changeover: {group}"), text, &attributes).await
             };
             told = self.once(group, &key, "Alerts", publish).await;
         }

@@ -150,7 +150,7 @@ async fn about_rollout(engine: &Engine, pending: &mut Pending) -> Result<Answer>
         // The deployment that opts a group in has no earlier launch source to be a change from.
         Ok(status) if status.awaits_request && status.state == State::Blocked && !pending.has_asked => {
             let stack = pending.request.stack_id.split('/').nth(1).unwrap_or_default();
-            let request = rollout::Request { by: format!("stack {stack}"), ..rollout::Request::default() };
+            let request = rollout::Request { by: format!("stack {stack}"), ..rollout::Request::for_change() };
             // A refusal may only mean that a rollout has just started. The next reading tells.
             let asked = Box::pin(requests::send(engine, Command::Roll(group.clone()), request)).await;
             asked.inspect_err(|error| tracing::warn!(%error)).unless(|error| !error.is_transient())?;

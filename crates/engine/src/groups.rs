@@ -1,4 +1,4 @@
-//! Looking after one group: its hook, its tags, and a rollout when its launch source has changed.
+//! Looking after one group: its hook, its tags, and a rollout when its launch source has changed or it needs upkeep.
 
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{ReadAge, Request, Rollout};
@@ -10,7 +10,14 @@ use crate::concurrent::all_of;
 use crate::records::Removal;
 use crate::rollout::{EndedExecution, aftermath, lock, wake};
 use crate::store::{Stored, until_no_conflict};
-use crate::{Engine, Result, hooks, members, repoint};
+use crate::{Engine, Result, hooks, members, repoint, upkeep};
+
+/// Only the sweeper looks for old and broken instances.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    Event,
+    Sweep,
+}
 
 /// Something about the group has changed, or one of its executions has `ended`.
 pub async fn changed(engine: &Engine, name: &str, ended: Option<&EndedExecution>) -> Result<()> {
@@ -20,7 +27,10 @@ pub async fn changed(engine: &Engine, name: &str, ended: Option<&EndedExecution>
     let reconciled = until_no_conflict(async || {
         let records = futures_util::try_join!(store.load(name), store.load(name));
         let Some(group) = engine.group(name).await? else { return Ok(()) };
-        reconcile(engine, &group, records.as_ref().ok().cloned()).await.and(records.map(drop))
+        let group = engine.with_order_checked(group).await?;
+        reconcile(engine, &group, records.as_ref().ok().cloned(), Occasion::Event)
+            .await
+            .and(records.map(drop))
     })
     .await;
     wake::wake(engine, name).await;
@@ -44,6 +54,7 @@ pub(crate) async fn reconcile(
     engine: &Engine,
     group: &Group,
     records: Option<(Stored<LastSeen>, Stored<Rollout>)>,
+    occasion: Occasion,
 ) -> Result<()> {
     let (name, policy) = (&group.name, group.policy());
     let managed = policy.is_managed() && !group.deleting;
@@ -53,7 +64,7 @@ pub(crate) async fn reconcile(
     let followed =
         match records.filter(|(_, rollout)| !rollout.value.as_ref().is_some_and(Rollout::is_active)) {
             Some((seen, rollout)) if managed => {
-                Box::pin(roll_if_changed(engine, group, &policy, seen, rollout)).await
+                Box::pin(roll_if_changed(engine, group, &policy, (seen, rollout), occasion)).await
             }
             Some((seen, _)) => let_go(engine, group, &policy, seen).await,
             None => Ok(()),
@@ -78,8 +89,8 @@ async fn roll_if_changed(
     engine: &Engine,
     group: &Group,
     policy: &Policy,
-    mut stored: Stored<LastSeen>,
-    rollout: Stored<Rollout>,
+    (mut stored, rollout): (Stored<LastSeen>, Stored<Rollout>),
+    occasion: Occasion,
 ) -> Result<()> {
     let (Engine { aws, store, alerts, .. }, name, last) = (engine, &group.name, rollout.value.as_ref());
     let target = aws.target(group).await?;
@@ -107,11 +118,19 @@ async fn roll_if_changed(
             (Trigger::FailedBefore, _) => alerts.send(name, Some(seen.failed_before_alert(name))).await?,
             _ if store.get::<Removal>(Removal::NAME).await?.is_some() => return Ok(()),
             (Trigger::Roll { from }, _) => {
-                let request = Request { by: "a change to the group".into(), ..Request::default() };
+                let request = Request::for_change();
                 let rollout =
                     Rollout::new(name, request, last, Some(from.clone()), fastrand::u16(..), engine.now());
                 new.insert(rollout).note_replaced(from, engine.now());
             }
+        }
+    }
+    let mut looked = Ok(());
+    if new.is_none() && occasion == Occasion::Sweep && policy.problems.is_empty() {
+        match Box::pin(upkeep::due(engine, group, policy, last.filter(|it| it.is_of(group)), &mut seen)).await
+        {
+            Ok(due) => new = due,
+            Err(error) => looked = Err(error),
         }
     }
     if let Some(mut new) = new {
@@ -123,7 +142,10 @@ async fn roll_if_changed(
     if !seen.noted && !group.is_set() {
         seen.noted = show_to_repoint_function(engine, name).await;
     }
-    if stored.value.as_ref() == Some(&seen) { Ok(()) } else { store.save(&mut stored, &seen).await }
+    if stored.value.as_ref() != Some(&seen) {
+        store.save(&mut stored, &seen).await?;
+    }
+    looked
 }
 
 /// Returns whether it need not look again. A rollout does not wait for it.

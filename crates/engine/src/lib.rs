@@ -10,6 +10,7 @@ mod concurrent;
 pub mod custom_resource;
 pub mod drain;
 mod error;
+mod freeze;
 pub mod groups;
 mod hooks;
 mod lookup;
@@ -27,6 +28,7 @@ pub mod store;
 pub mod sweep;
 mod tasks;
 mod troubles;
+mod upkeep;
 mod way_back;
 
 use std::sync::Arc;

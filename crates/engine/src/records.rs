@@ -2,6 +2,7 @@
 
 use changeover_core::deaths::FailedImage;
 use changeover_core::drain::{Drain, DrainedHost};
+use changeover_core::freeze::Freezes;
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::scale_out::Cooldown;
@@ -67,6 +68,7 @@ records! {
     Drain = "drain";
     DrainedHost = "host" for 7 days;
     FailedImage = "failed-image" for 7 days;
+    Freezes = "freeze";
     LastSeen = "watch";
     Orders = "intent";
     PastRollout = "past" for 400 days;

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use changeover_core::freeze::{Freeze, Freezes};
 use changeover_core::rollout::Rollout;
 use changeover_core::status::{Facts, GroupStatus, Troubles, WaitProgress, group_status};
 use changeover_core::trigger::LastSeen;
 use changeover_core::{Group, Target};
+use jiff::Timestamp;
 
 use crate::rollout::orders;
 use crate::store::Stored;
-use crate::{Engine, Error, Result, members, troubles};
+use crate::{Engine, Error, Result, freeze, members, troubles};
 
 /// A group and its records.
 #[derive(Clone)]
@@ -18,6 +20,7 @@ pub struct Subject {
     pub last_seen: Option<LastSeen>,
     /// The rollout in progress, or else the last one.
     pub latest: Option<Rollout>,
+    freeze: Option<Freeze>,
     /// Whether to search every cluster for a group that is not known to have one.
     searches_clusters: bool,
     missing_template: Option<String>,
@@ -27,6 +30,8 @@ pub struct Subject {
 pub struct Records {
     last_seen: BTreeMap<String, Result<Stored<LastSeen>>>,
     latest: BTreeMap<String, Result<Stored<Rollout>>>,
+    freezes: Freezes,
+    now: Timestamp,
     /// How many groups and sets changeover looks after.
     pub managed: usize,
 }
@@ -35,14 +40,16 @@ impl Records {
     pub async fn read(engine: &Engine) -> Result<Records> {
         // A rollout is stored before the record that accounts for it, so in this order none is missed.
         let (last_seen, latest) = (engine.store.load_each("").await?, engine.store.load_each("").await?);
-        Ok(Records { managed: last_seen.len(), last_seen, latest })
+        let freezes = freeze::read(&engine.store).await?;
+        Ok(Records { managed: last_seen.len(), last_seen, latest, freezes, now: engine.now() })
     }
 
     /// Fails if one of the group's own records cannot be read.
     pub fn subject(&mut self, group: Group, searches_clusters: bool) -> Result<Subject> {
         let last_seen = self.last_seen.remove(&group.name).transpose()?.and_then(|stored| stored.value);
         let latest = self.latest.remove(&group.name).transpose()?.and_then(|stored| stored.value);
-        Ok(Subject { group, last_seen, latest, searches_clusters, missing_template: None })
+        let freeze = self.freezes.of(&group.name, self.now);
+        Ok(Subject { group, last_seen, latest, freeze, searches_clusters, missing_template: None })
     }
 }
 
@@ -50,8 +57,9 @@ impl Subject {
     pub async fn read(engine: &Engine, name: &str) -> Result<Subject> {
         // A rollout is stored before the record that accounts for it, so in this order none is missed.
         let (last_seen, latest) = (engine.store.get(name).await?, engine.store.get(name).await?);
-        let group = engine.existing_group(name).await?;
-        Ok(Subject { group, last_seen, latest, searches_clusters: true, missing_template: None })
+        let group = engine.with_order_checked(engine.existing_group(name).await?).await?;
+        let freeze = freeze::read(&engine.store).await?.of(name, engine.now());
+        Ok(Subject { group, last_seen, latest, freeze, searches_clusters: true, missing_template: None })
     }
 
     pub fn active(&self) -> Option<&Rollout> {
@@ -97,6 +105,7 @@ impl Subject {
             last_seen,
             latest,
             has_new_orders,
+            freeze: self.freeze.clone(),
             members,
             troubles,
             log_group,

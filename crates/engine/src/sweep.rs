@@ -7,6 +7,7 @@ use changeover_core::rollout::Rollout;
 use changeover_core::rollout::aftermath::is_watched;
 use changeover_core::set::is_set;
 use changeover_core::trigger::LastSeen;
+use changeover_core::waves::Order;
 use changeover_core::{Group, Lifecycle, hook};
 use futures_util::join;
 use jiff::Timestamp;
@@ -71,7 +72,14 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
     );
     let (at, has_drains) = (engine.now(), !drains.readable.is_empty());
     let sets = async { if engine.stack.allows_sets { aws.sets().await.map(Some) } else { Ok(None) } };
-    let (groups, sets) = join!(aws.auto_scaling_groups(), sets);
+    let (mut groups, mut sets) = join!(aws.auto_scaling_groups(), sets);
+    if let (Ok(groups), Ok(sets)) = (&mut groups, &mut sets) {
+        let order = Order::of(groups.iter().chain(sets.iter().flatten()));
+        groups
+            .iter_mut()
+            .chain(sets.iter_mut().flatten())
+            .for_each(|it| it.order_problem = order.problem(&it.name));
+    }
 
     let kept_alive =
         drain::keep_hooks_alive(engine, &drains.readable, groups.as_deref().unwrap_or_default()).await;
@@ -105,7 +113,12 @@ pub async fn sweep(engine: &Engine) -> Result<()> {
             watching.push(aftermath::watch_deaths(engine, group, last.clone()));
         }
         if tagged || last_seen.as_ref().is_some_and(|stored| stored.value.is_some()) {
-            reconciling.push(groups::reconcile(engine, group, last_seen.zip(rollout)));
+            reconciling.push(groups::reconcile(
+                engine,
+                group,
+                last_seen.zip(rollout),
+                groups::Occasion::Sweep,
+            ));
         }
     }
 

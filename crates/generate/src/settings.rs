@@ -59,6 +59,7 @@ fn type_and_writer(kind: Kind) -> (String, String) {
             let kind = format!("readonly ({})[]", quoted(SUSPENDABLE, " | "));
             return (kind, format!("processes({})", quoted(SUSPENDABLE, ", ")));
         }
+        Kind::AtLeast(minutes) => return ("Duration".into(), format!("duration({})", minutes * 60)),
         Kind::YesNo => ("boolean", "yesNo"),
         Kind::Number => ("number", "whole(0)"),
         Kind::Count => ("write.Count", "count(0)"),
@@ -75,7 +76,7 @@ fn type_and_writer(kind: Kind) -> (String, String) {
         Kind::Function => ("string", "functionName"),
         Kind::Cluster => ("string", "clusterName"),
         Kind::Hook => ("string", "hookName"),
-        Kind::Alarms => ("readonly string[]", "alarmNames"),
+        Kind::Alarms | Kind::Groups => ("readonly string[]", "names"),
         Kind::Patterns => ("readonly string[]", "patterns"),
         Kind::Window => ("string", "window"),
     };

@@ -62,6 +62,14 @@ export interface Settings {
   readonly standby?: "wait" | "skip" | "replace";
   /** When terminations may start, such as `Mon-Fri 09:00-16:00 Europe/Paris`. */
   readonly window?: string;
+  /** Groups that get a change first. A rollout that a change starts waits for them, and `roll` does not. */
+  readonly after?: readonly string[];
+  /** Time for which those groups must then run clean. @default 0s */
+  readonly soak?: Duration;
+  /** Replace instances that are older than this. At least 1h. */
+  readonly maxAge?: Duration;
+  /** Replace a container instance that has been disconnected, impaired or not joined for this long. At least 5m. */
+  readonly repairAfter?: Duration;
   /** Mark outdated instances with an ECS attribute, so that a task moves only once. @default no */
   readonly cordon?: boolean;
   /** Longest hold on a draining instance, after which its tasks are stopped. At most 47h 30m. @default 47h */
@@ -95,7 +103,7 @@ export const WRITERS: Record<keyof Settings, write.Writer> = {
   timeout: write.duration(1),
   maxFailures: write.whole(0),
   onFailure: write.oneOf("halt", "pause", "rollback"),
-  alarms: write.alarmNames,
+  alarms: write.names,
   checkTcp: write.port,
   checkHttp: write.portAndPath,
   checkReply: write.someText,
@@ -107,6 +115,10 @@ export const WRITERS: Record<keyof Settings, write.Writer> = {
   protected: write.oneOf("wait", "skip", "replace"),
   standby: write.oneOf("wait", "skip", "replace"),
   window: write.window,
+  after: write.names,
+  soak: write.duration(),
+  maxAge: write.duration(3600),
+  repairAfter: write.duration(300),
   cordon: write.yesNo,
   drainTimeout: write.drainLimit,
   alertAfter: write.duration(),

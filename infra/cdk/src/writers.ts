@@ -75,14 +75,14 @@ export const hookName = text(/^[\w/-]+$/, "a hook's name");
 export const patterns = list(text(/^[^\s,]+$/, "a list of patterns without spaces or commas"));
 
 export const processes =
-  (...names: readonly string[]): Writer =>
+  (...choices: readonly string[]): Writer =>
   (value) =>
-    list(oneOf(...names))(value) || "none";
+    list(oneOf(...choices))(value) || "none";
 
-export const alarmNames: Writer = (value) => {
-  const names = list(text(/^[^,]+$/, "a list of names without commas"), ",")(value);
+export const names: Writer = (value) => {
+  const joined = list(text(/^[^,]+$/, "a list of names without commas"), ",")(value);
   // Without a comma, a space would split one name into two.
-  return names && `${names},`;
+  return joined && `${joined},`;
 };
 
 export const portAndPath: Writer = (value) => {

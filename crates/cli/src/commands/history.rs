@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use changeover_core::Target;
-use changeover_core::rollout::{Order, Outcome, Reason, Rollout, Verb};
+use changeover_core::rollout::{Order, Outcome, Reason, Replaced, Rollout, Verb};
 use changeover_core::status::Phase;
 use changeover_core::steering::{ByHand, HandAction};
 use changeover_core::text::some_of;
 use changeover_core::time::show;
 use changeover_engine::Engine;
 use changeover_engine::drain::by_hand;
-use changeover_engine::rollout::past_rollouts;
+use changeover_engine::rollout::all_rollouts;
 use console::style;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -20,6 +20,9 @@ use serde::Serialize;
 use crate::screen::{Format, Page, Show, badge, brief};
 use crate::simulation::report::write_history;
 use crate::steering::names;
+
+/// How many of the instances that went for one reason are named as text.
+const LISTED: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,17 +64,15 @@ struct Entry {
     replaced: u32,
     /// Why it replaced instances.
     reasons: Vec<Reason>,
+    /// The instances that it has terminated for each.
+    replacements: BTreeMap<Reason, Replaced>,
     settings: BTreeMap<String, String>,
     orders: Vec<Order>,
     execution: String,
 }
 
 pub async fn run(args: Args, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let mut rollouts = past_rollouts(&engine.store, &args.group).await?;
-    let latest = engine.store.get::<Rollout>(&args.group).await?;
-    if let Some(latest) = latest.filter(|latest| rollouts.iter().all(|past| past.id != latest.id)) {
-        rollouts.insert(0, latest);
-    }
+    let mut rollouts = all_rollouts(&engine.store, &args.group).await?;
     let mut by_hand = by_hand::history(&engine.store, &args.group).await?;
     // A group that has been deleted still has its history.
     if rollouts.is_empty() && by_hand.is_empty() {
@@ -104,6 +105,7 @@ fn entry(engine: &Engine, rollout: &Rollout) -> Entry {
         to: name(to, from),
         replaced: rollout.replaced,
         reasons: rollout.reasons(),
+        replacements: rollout.replacements.clone(),
         settings: rollout.request.overrides.clone(),
         orders: rollout.orders.clone(),
         execution: engine.stack.execution_arn(rollout),
@@ -133,6 +135,15 @@ impl Show for History {
                 ("  By", &by),
             ] {
                 text.iter().for_each(|text| page.field(label, text));
+            }
+            for (reason, Replaced { count, instances }) in &entry.replacements {
+                let named: Vec<String> = instances.iter().take(LISTED).map(ToString::to_string).collect();
+                let more = (*count as usize > named.len())
+                    .then(|| format!(" and {} more", *count as usize - named.len()));
+                page.field(
+                    "  Replaced",
+                    &format!("{}{} ({reason})", named.join(", "), more.unwrap_or_default()),
+                );
             }
             for Order { verb, by, at, .. } in &entry.orders {
                 let label = match verb {

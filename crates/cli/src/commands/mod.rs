@@ -69,10 +69,11 @@ enum AwsCommand {
     Why(why::Args),
     /// List a group's rollouts, and who steered them
     History(history::Args),
-    /// Wait until a group runs what it would launch now
+    /// Wait until groups run what they would launch now
     ///
     /// The exit status is 0 when done, 3 if the rollout failed, 4 if it is blocked, 5 if it awaits
-    /// approval, 6 if another change superseded it, 7 at the timeout, and 1 for an error.
+    /// approval, 6 if another change superseded it, 7 at the timeout, and 1 for an error. Of several
+    /// groups, the lowest of 3 to 7 counts.
     Wait(wait::Args),
     #[command(flatten)]
     Start(Start),

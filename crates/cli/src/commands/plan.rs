@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use changeover_core::findings::{self, Finding, Level};
 use changeover_core::planner::{InstanceView, estimate, forecast, queue};
 use changeover_core::policy::{Handling, OnFailure, Policy, Strategy, show_duration};
-use changeover_core::rollout::{Outcome, Reason, Request, Rollout};
+use changeover_core::rollout::{Outcome, Reason, Request};
 use changeover_core::set::is_set;
 use changeover_core::text::{argument, counted};
 use changeover_core::trigger::LastSeen;
@@ -90,6 +90,7 @@ impl Plan {
         let bad_flag =
             group.policy_with(&request.overrides).problems.into_iter().find(|it| !in_tags.contains(it));
         refuse(bad_flag.map(|flag| flag.to_string()).or(request.unknown_instance(group)))?;
+        let goes_ahead = subject.active().is_some_and(|it| it.goes_ahead_on(&request, &group.policy()));
         let mut preview = Preview::of_request(engine, subject, request).await?;
         let managed = engine.store.count::<LastSeen>().await?;
         let obstacles = preview.obstacles(engine, Region { managed, groups: None }).await?;
@@ -99,7 +100,7 @@ impl Plan {
         let changes = !members.is_empty() || !fleet.outdated_warm.is_empty();
         let past = past_rollouts(&engine.store, &fleet.group.name).await?;
         let round = past.iter().find_map(|past| estimate::round_of(&cx, past));
-        let outcome = preview.subject.latest.as_ref().and_then(Rollout::outcome);
+        let outcome = preview.subject.latest.as_ref().and_then(|it| it.last_of_note().outcome());
         let no_way_back = findings::rollout::why_no_way_back(&cx).map(str::to_owned);
         let forecast = forecast(&cx);
         Ok(Plan {
@@ -130,7 +131,7 @@ impl Plan {
             no_way_back,
             expected_seconds: if changes { estimate::expected(&cx, round).as_secs() } else { 0 },
             timed: round.is_some(),
-            findings: findings(&preview, obstacles, changes),
+            findings: findings(&preview, obstacles, changes, goes_ahead),
         })
     }
 
@@ -155,7 +156,14 @@ impl Plan {
         if !cohort.compared_in_full {
             page.hang("    ", "That source is gone, so only the image and the type are compared.");
         } else if cohort.differences.is_empty() && cohort.launched_from == self.target {
-            page.hang("    ", "Up to date, and replaced because you asked.");
+            page.hang(
+                "    ",
+                if self.order.iter().all(|it| it.reason == Some(Reason::Requested)) {
+                    "Up to date, and replaced because you asked."
+                } else {
+                    "Up to date, and replaced for the reasons below."
+                },
+            );
         } else if cohort.differences.is_empty() {
             page.hang("    ", "No setting differs, but it is not the group's launch source.");
         }
@@ -261,7 +269,7 @@ fn queued(view: &InstanceView, now: Timestamp) -> Queued {
     }
 }
 
-fn findings(preview: &Preview, mut found: Vec<Finding>, changes: bool) -> Vec<Finding> {
+fn findings(preview: &Preview, mut found: Vec<Finding>, changes: bool, goes_ahead: bool) -> Vec<Finding> {
     if changes {
         found.extend(findings::rollout::delays(&preview.seen.context()));
     } else {
@@ -270,7 +278,8 @@ fn findings(preview: &Preview, mut found: Vec<Finding>, changes: bool) -> Vec<Fi
     if let Some(active) = preview.subject.active() {
         let what = format!("A rollout is in progress: {}.", active.status);
         let fix = format!("To follow it: changeover status --watch {}", argument(&active.group));
-        found.insert(0, Finding::problem("rollout", what, fix));
+        let ahead = Finding::warning("rollout", &what, "changeover roll lets it go on now.");
+        found.insert(0, if goes_ahead { ahead } else { Finding::problem("rollout", what, fix) });
     }
     found.sort_by_key(|finding| finding.level);
     found

@@ -1,6 +1,8 @@
 //! The commands that steer a rollout or a drain.
 
+use anyhow::Context;
 use changeover_core::InstanceId;
+use changeover_core::policy::parse_moment;
 use changeover_core::rollout::{Request, Verb};
 use changeover_core::steering::{Command, HandAction};
 use changeover_engine::Engine;
@@ -10,15 +12,20 @@ use super::names;
 
 #[derive(clap::Subcommand)]
 pub enum Control {
-    /// Take no more instances out of service until resumed
+    /// Replace no more instances until resumed. Changes made meanwhile roll afterwards
+    ///
+    /// It works on a group with no rollout too. Drains go on. So do rollbacks, unless one is paused by name while it runs.
     Pause {
-        #[arg(value_parser = names::group)]
-        group: String,
+        #[command(flatten)]
+        groups: OneOrAll,
+        /// Resume by itself then, such as 48h or "2027-01-04 09:00 Europe/Paris". A time with no zone is in UTC
+        #[arg(long, value_name = "TIME")]
+        until: Option<String>,
     },
     /// Go on after a pause, or after a failure that paused the rollout
     Resume {
-        #[arg(value_parser = names::group)]
-        group: String,
+        #[command(flatten)]
+        groups: OneOrAll,
     },
     /// Let a rollout go past the checkpoint at which it waits
     Approve {
@@ -60,6 +67,16 @@ pub enum Control {
     },
 }
 
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct OneOrAll {
+    #[arg(value_parser = names::group)]
+    group: Option<String>,
+    /// Every group of the region
+    #[arg(long)]
+    all: bool,
+}
+
 impl Control {
     /// Returns what to tell the operator.
     pub async fn run(self, engine: &Engine) -> anyhow::Result<String> {
@@ -73,10 +90,13 @@ impl Control {
         let by_hand =
             async |instance: &InstanceId, action| ask(Command::ByHand(instance.clone(), action)).await;
         Ok(match self {
-            Control::Pause { group } => {
-                order(&group, Verb::Pause, "pausing; drains that have begun go on").await?
+            Control::Pause { groups, until } => {
+                let until = until.map(|text| {
+                    parse_moment(&text, engine.now()).with_context(|| format!("--until {text:?}"))
+                });
+                said(ask(Command::Pause { group: groups.group, until: until.transpose()? }).await?)?
             }
-            Control::Resume { group } => order(&group, Verb::Resume, "resuming").await?,
+            Control::Resume { groups } => said(ask(Command::Resume { group: groups.group }).await?)?,
             Control::Approve { group } => order(&group, Verb::Approve, "approved").await?,
             Control::Abort { group } => {
                 order(&group, Verb::Abort, "aborting, and restoring the group's sizes and processes").await?
@@ -96,6 +116,13 @@ impl Control {
             }
         })
     }
+}
+
+fn said(answer: Answer) -> anyhow::Result<String> {
+    let Answer::Said(text) = answer else {
+        anyhow::bail!("changeover's function did not say what it has done")
+    };
+    Ok(text)
 }
 
 fn progress(instance: &InstanceId, answer: Answer) -> String {

@@ -22,7 +22,7 @@ pub fn skipped_document_alert(drain: &Drain) -> Option<Alert> {
          ({why}). Check the SSM agent and the instance profile of the group's instances.",
         drain.group, drain.instance
     );
-    Some(Alert::new(format!("{} document", key(drain)), text))
+    Some(Alert::warning(format!("{} document", key(drain)), text))
 }
 
 pub fn heartbeat_alert(drain: &Drain, error: &str, now: Timestamp) -> Option<Alert> {
@@ -35,7 +35,7 @@ pub fn heartbeat_alert(drain: &Drain, error: &str, now: Timestamp) -> Option<Ale
         show(hook.heartbeat + hook.heartbeat_timeout),
         drain.instance
     );
-    Some(Alert::new(format!("{} heartbeat", key(drain)), text))
+    Some(Alert::critical(format!("{} heartbeat", key(drain)), text))
 }
 
 /// The hold to alert about, if it is time to.
@@ -50,7 +50,7 @@ pub fn stuck_alert(drain: &Drain, hold: &Hold, advice: &str, now: Timestamp) -> 
     let lasted = show_duration(now.duration_since(drain.began));
     let text =
         format!("{}: {} has been draining for {lasted}, {hold}. {advice}", drain.group, drain.instance);
-    Alert::new(key(drain), text)
+    Alert::warning(key(drain), text)
 }
 
 /// The replica's task that holds the instance, and its cluster. Only ECS can say why it has not moved.

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use super::Finding;
 use crate::fit::Obstacle;
+use crate::freeze::Freeze;
 use crate::gates::GateFailure;
-use crate::planner::{Forecast, PlanContext, State, barriers, forecast, ids, preflight};
+use crate::planner::{Forecast, PlanContext, State, forecast, ids, preflight};
 use crate::policy::{Handling, Standalone, show_duration};
-use crate::rollout::{Blocker, Step, Wait};
-use crate::text::{counted, quoted, sentence, some_of};
+use crate::rollout::{Blocker, Wait};
+use crate::text::{argument, counted, quoted, sentence, some_of};
 use crate::{Balancer, Cluster, Lifecycle, Source, Target};
 
 /// What lasts until the group's owner changes something. The tasks of the instances that are to be
@@ -48,6 +49,14 @@ pub fn obstacles(cx: &PlanContext, past_limit: Option<Blocker>) -> Vec<Finding> 
                 .chain(standalone(cx, cluster)),
         );
     }
+    if cx.policy.repair_after.is_some() && cx.fleet.cluster.is_none() {
+        let what = "changeover:repair-after has no effect, because the group is in no ECS cluster.";
+        found.push(Finding::warning(
+            "repair",
+            what,
+            "Remove the tag, or name the cluster in changeover:cluster.",
+        ));
+    }
     found.extend(set_aside(cx));
     found
 }
@@ -77,10 +86,20 @@ pub fn delays(cx: &PlanContext) -> Vec<Finding> {
     let mut found = Vec::from_iter(
         cx.fleet.conflicting_update.clone().map(|it| delay("rival", Wait::ConflictingUpdate(it))),
     );
-    if let Some(Step::Wait(wait, _)) = barriers::closed_window(cx) {
-        found.push(delay("window", wait));
+    match cx.standstill.clone() {
+        Some(Wait::Frozen(freeze)) => found.push(frozen(&cx.rollout.group, &freeze)),
+        window => found.extend(window.map(|wait| delay("window", wait))),
+    }
+    if !cx.policy.after.is_empty() {
+        let what = format!("changeover roll does not wait for {}.", some_of(&cx.policy.after, 3));
+        found.push(Finding::warning("waves", what, "A rollout that a change starts does."));
     }
     found
+}
+
+pub fn frozen(group: &str, freeze: &Freeze) -> Finding {
+    let fix = format!("Rollouts wait until then. To end that: changeover resume {}", argument(group));
+    Finding::warning("freeze", format!("The group is {freeze}."), fix)
 }
 
 /// Gates that no new instance could pass, going by the instances that are there.

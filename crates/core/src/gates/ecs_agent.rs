@@ -1,4 +1,4 @@
-//! The instance has joined the group's cluster, and its agent is connected.
+//! The instance has joined the group's cluster, and its agent is connected. With `repair-after`, it is not impaired either.
 
 use super::{Gate, GateFailure, Member, Observation};
 use crate::HostStatus;
@@ -14,7 +14,10 @@ impl Gate for EcsAgent {
         let cluster = seen.fleet.cluster.as_ref()?;
         match cluster.hosts.get(&member.id).filter(|host| host.status != HostStatus::Registering) {
             None => Some(GateFailure::NotJoined { cluster: cluster.name.clone() }),
-            Some(host) => (!host.connected).then_some(GateFailure::AgentDisconnected),
+            Some(host) if !host.connected => Some(GateFailure::AgentDisconnected),
+            Some(host) => {
+                (host.impaired && seen.policy.repair_after.is_some()).then_some(GateFailure::Impaired)
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Pauses, checkpoints, bakes and windows.
+//! Pauses, checkpoints and bakes.
 
 use std::collections::BTreeSet;
 
@@ -46,13 +46,6 @@ pub fn wait_at(cx: &PlanContext, barrier: Barrier) -> Option<Decision> {
         return None;
     }
     Some(progress.asked.map_or(Decision::AskApproval, |_| waits::for_person(Wait::Approval).into()))
-}
-
-pub fn closed_window(cx: &PlanContext) -> Option<Step> {
-    let opens = cx.policy.window.as_ref().filter(|_| !cx.rollout.is_rolling_back())?.opens_at(cx.now);
-    let left = opens.duration_since(cx.now);
-    left.is_positive()
-        .then(|| Step::Wait(Wait::Window { opens }, WaitMode::UntilWoken(left.min(waits::IDLE))))
 }
 
 pub fn planned_waits(cx: &PlanContext) -> SignedDuration {

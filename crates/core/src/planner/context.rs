@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{InstanceView, State};
+use super::{InstanceView, State, standstill};
 use crate::policy::{Budgets, Policy};
-use crate::rollout::{Action, Outcome, Role, Rollout, SizeBaseline, StateName, Step};
+use crate::rollout::{Action, Outcome, Role, Rollout, SizeBaseline, StateName, Step, Wait};
 use crate::time::seconds;
 use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units};
 
@@ -20,6 +20,8 @@ pub struct PlanContext<'a> {
     pub instances: Vec<InstanceView<'a>>,
     pub now: Timestamp,
     pub heaviest: Units,
+    /// Why no instance may be taken now.
+    pub standstill: Option<Wait>,
     index: BTreeMap<&'a InstanceId, usize>,
 }
 
@@ -32,7 +34,19 @@ impl<'a> PlanContext<'a> {
         let sizes =
             rollout.restore.sizes.clone().unwrap_or_else(|| SizeBaseline::new(fleet.group.sizes, now));
         let budgets = policy.budgets(sizes.baseline.desired);
-        let mut cx = PlanContext { fleet, rollout, policy, sizes, budgets, instances, now, heaviest, index };
+        let standstill = standstill::reason(fleet, rollout, policy, now);
+        let mut cx = PlanContext {
+            fleet,
+            rollout,
+            policy,
+            sizes,
+            budgets,
+            instances,
+            now,
+            heaviest,
+            standstill,
+            index,
+        };
         if cx.surges_by_one() {
             cx.budgets.surge = cx.budgets.surge.min(Units(1));
         }

@@ -27,7 +27,9 @@ fn side(rollout: &Rollout, view: &InstanceView) -> Option<Side> {
     match view.role {
         Role::New if was_there && rollout.request.scope != Scope::Outdated => Some(Side::Old),
         Role::New => Some(Side::New),
-        Role::Replace(Reason::Requested) => Some(Side::Old),
+        // What dies on a broken instance says nothing of the service.
+        Role::Replace(reason) if reason.is_repair() => None,
+        Role::Replace(Reason::Requested | Reason::MaxAge) => Some(Side::Old),
         Role::Replace(_) | Role::Keep => (!rollout.is_from_tried_target(view.member)).then_some(Side::Old),
         Role::Unknown => None,
     }

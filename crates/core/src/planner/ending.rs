@@ -31,7 +31,15 @@ pub fn message(cx: &PlanContext, ending: &Ending) -> String {
         true => format!("To try again: changeover retry {group}"),
         false => "Its commands are refused until it is tagged changeover:mode=roll or drain.".into(),
     };
-    format!("{name}: the rollout{} {verb}: {reason}. {rest}{} {retry}", cx.rollout.of_images(), kept(cx))
+    let upkeep = match cx.rollout.is_upkeep() && cx.rollout.request.id.is_none() {
+        true => " Nothing is replaced for its age or repaired until the next rollout.",
+        false => "",
+    };
+    format!(
+        "{name}: the rollout{} {verb}: {reason}. {rest}{}{upkeep} {retry}",
+        cx.rollout.of_images(),
+        kept(cx)
+    )
 }
 
 fn kept(cx: &PlanContext) -> String {

@@ -6,6 +6,7 @@
 use jiff::SignedDuration;
 
 use super::{PlanContext, tally};
+use crate::freeze::Freeze;
 use crate::policy::{Budgets, Policy};
 use crate::rollout::{Outcome, Rollout, Wait};
 use crate::{Units, strategy};
@@ -47,7 +48,11 @@ pub fn remaining(cx: &PlanContext) -> SignedDuration {
     let timed = done > 0 && rollout.orders.is_empty() && !has_planned_waits(cx.policy);
     let so_far = rounds(cx, done, &cx.budgets, cx.sizes.baseline.desired);
     let held = match rollout.waiting.as_ref().map(|waiting| &waiting.wait) {
-        Some(Wait::Window { opens }) => opens.duration_since(cx.now),
+        Some(
+            Wait::Window { opens: until }
+            | Wait::Soak { until, .. }
+            | Wait::Frozen(Freeze { until: Some(until), .. }),
+        ) => until.duration_since(cx.now),
         Some(Wait::Bake { until }) if cx.outdated() == Units::ZERO => return until.duration_since(cx.now),
         _ => SignedDuration::ZERO,
     };

@@ -36,6 +36,16 @@ impl PlanContext<'_> {
         }
     }
 
+    /// The same, for a rollout that may be standing still.
+    pub fn surge_to_hold(&self, outdated: Units) -> Units {
+        if self.standstill.is_some() { Units::ZERO } else { self.surge_for(outdated) }
+    }
+
+    /// Whether it returns the extra capacity although instances are left to replace.
+    pub fn stops_short(&self) -> bool {
+        self.rollout.ending().is_some() || (self.standstill.is_some() && self.outdated() > Units::ZERO)
+    }
+
     /// The most extra capacity that there may be, with what is borrowed where tasks lack room.
     pub fn most_extra(&self) -> Units {
         let surge = self.surge_for(Units(u32::MAX));

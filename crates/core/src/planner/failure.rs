@@ -25,8 +25,8 @@ fn alarm_or_timeout(cx: &PlanContext) -> Option<String> {
             if alarm.exists { "fired" } else { "no longer exists" }
         ));
     }
-    let (underway, timeout) = cx.rollout.underway.zip(cx.policy.timeout)?;
-    passed(underway, timeout, cx.now)
+    let timeout = cx.policy.timeout?;
+    (cx.rollout.times_out(timeout)? <= cx.now)
         .then(|| format!("it ran past changeover:timeout of {}", show_duration(timeout)))
 }
 

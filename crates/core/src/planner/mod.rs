@@ -28,6 +28,8 @@ mod retype;
 mod room;
 mod sentence;
 mod spare;
+mod stand_down;
+mod standstill;
 mod stray;
 mod surplus;
 mod terminate;
@@ -75,9 +77,11 @@ fn wanted(cx: &PlanContext) -> Decision {
         .or_else(|| put_back_spared(cx).or_else(|| held_up(cx)).map(Decision::Step))
         .or_else(|| point_back(cx))
         .or_else(|| control_group::failed_elsewhere(cx))
+        .or_else(|| stand_down::follow_groups_ahead(cx))
         .or_else(|| start(cx))
         .or_else(|| control_group::take_baseline(cx))
         .or_else(|| failure::find(cx))
+        .or_else(|| stand_down::next(cx))
         .or_else(|| paused().or_else(|| prepare(cx)).or_else(|| control_group::hold(cx)).map(Decision::Step))
         .unwrap_or_else(|| replace(cx))
 }
@@ -87,8 +91,8 @@ fn wanted(cx: &PlanContext) -> Decision {
 fn put_back_spared(cx: &PlanContext) -> Option<Step> {
     let all = matches!(cx.rollout.direction, Direction::Stalled { .. }) || cx.rollout.is_repointing();
     // A task that found no other place may be waiting for an instance that was drained for its room.
-    let stands_still =
-        || all || cx.rollout.paused || held_up(cx).or_else(|| control_group::hold(cx)).is_some();
+    let is_just_paused = cx.rollout.paused && !cx.stops_short();
+    let stands_still = || all || is_just_paused || held_up(cx).or_else(|| control_group::hold(cx)).is_some();
     let is_spared = |it: &InstanceView| match it.state {
         State::Taken => all || !it.is_old() || proof::is_out_of_reach(cx, it),
         State::Emptying => stands_still(),
@@ -157,7 +161,7 @@ fn start(cx: &PlanContext) -> Option<Decision> {
             Decision::End(Ending { outcome: Outcome::Failed, reason: blocker.refusal() }, 0)
         }
         Some(blocker) => waits::for_person(Wait::Blocked(blocker)).into(),
-        None => barriers::closed_window(cx)
+        None => waits::for_standstill(cx)
             .or_else(|| waits::for_rollout_elsewhere(cx))
             .map_or(Decision::Begin, Decision::Step),
     })
@@ -166,7 +170,7 @@ fn start(cx: &PlanContext) -> Option<Decision> {
 /// Everything that is changed in the group before an instance is touched.
 fn prepare(cx: &PlanContext) -> Option<Step> {
     renew_warm_pool(cx).or_else(|| processes::hold(cx)).or_else(|| {
-        let extra = cx.sizes.extra().max(cx.surge_for(cx.outdated()));
+        let extra = cx.sizes.extra().max(cx.surge_to_hold(cx.outdated()));
         let state = if extra > Units::ZERO { StateName::Surge } else { StateName::Restore };
         (cx.sizes.held != cx.sizes.with_extra(extra)).then(|| cx.resize(state, extra))
     })
@@ -191,7 +195,7 @@ fn replace(cx: &PlanContext) -> Decision {
         surplus::follow_drains(cx).map(Decision::Step).or_else(|| terminate::taken(cx))
     {
         decision
-    } else if cx.any(|it| it.is_queued()) {
+    } else if cx.any(|it| it.is_queued()) && cx.standstill.is_none() {
         pick::next_batch(cx)
     } else if !cx.taken().is_empty() {
         proof::wait_for_taken(cx).into()

@@ -21,7 +21,7 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
         None => usize::MAX,
     };
     if let Some(decision) =
-        barriers::closed_window(cx).map(Decision::Step).or_else(|| strategy.before_taking(cx))
+        waits::for_standstill(cx).map(Decision::Step).or_else(|| strategy.before_taking(cx))
     {
         return decision;
     }
@@ -48,7 +48,7 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
 
 /// Whether the budgets let one more instance go now.
 pub fn allows_more(cx: &PlanContext) -> bool {
-    !within_budgets(cx, queue::without_proof(cx, |_| ())).is_empty()
+    cx.standstill.is_none() && !within_budgets(cx, queue::without_proof(cx, |_| ())).is_empty()
 }
 
 /// The head of the queue, as far as there are free drain slots and instances to spare.
@@ -64,7 +64,7 @@ fn within_budgets<'a>(cx: &PlanContext<'a>, queue: Vec<InstanceView<'a>>) -> Vec
     let unverified =
         cx.unready().iter().chain(&cx.taken()).map(|it| it.member.weight).sum::<Units>() + cx.unlaunched();
     let mut unverified_budget = cx.sizes.extra() + cx.may_be_unavailable() + budgets.batch - unverified;
-    let mut chosen = Vec::new();
+    let (mut chosen, expects_instances) = (Vec::new(), cx.expects_instances());
     for view in queue {
         let (weight, needs_slot) = (view.member.weight, !view.is_draining());
         if needs_slot && draining > Units::ZERO && draining + weight > budgets.batch {
@@ -74,6 +74,8 @@ fn within_budgets<'a>(cx: &PlanContext<'a>, queue: Vec<InstanceView<'a>>) -> Vec
             State::Serving if spare.take(weight) => {}
             State::Serving => break,
             _ if serving < budgets.floor && (view.state == State::Unready || view.is_warming()) => continue,
+            // Its tasks may well be serving, and its successor may turn out to have the same fault.
+            _ if view.record.is_broken() && expects_instances => continue,
             State::Standby => {}
             _ if unverified_budget > Units::ZERO => unverified_budget = unverified_budget - weight,
             _ => continue,

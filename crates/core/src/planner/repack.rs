@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{InstanceView, PlanContext, State, barriers, capacity, ids, processes, waits};
+use super::{InstanceView, PlanContext, State, capacity, ids, processes, waits};
 use crate::drain::Drain;
 use crate::rollout::{Action, Inspection, Outcome, Role, StateName, Step, Wait, Waiting};
 use crate::time::{STALE, passed, seconds};
@@ -141,10 +141,5 @@ pub fn towards(cx: &PlanContext, cluster: &Cluster, goals: &[InstanceView]) -> O
     let draining = cx.all(|it| it.is_draining());
     let has_slot =
         draining.is_empty() || cx.units(|it| it.is_draining()) + best.member.weight <= cx.budgets.batch;
-    match cx.rollout.ending() {
-        _ if !has_slot => Some(waits::for_drains(cx, &draining)),
-        Some(_) => None,
-        None => barriers::closed_window(cx),
-    }
-    .or_else(|| Some(empty(cx, cluster, &[best])))
+    Some(if has_slot { empty(cx, cluster, &[best]) } else { waits::for_drains(cx, &draining) })
 }

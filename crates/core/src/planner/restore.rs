@@ -12,19 +12,19 @@ pub(super) fn everything(cx: &PlanContext, ending: &Ending) -> Decision {
         return if repairs.is_empty() { finish() } else { waits::for_person(Wait::Untagged { repairs }) }
             .into();
     }
+    group(cx).unwrap_or_else(|| finish().into())
+}
+
+/// None once the group is as it would be with no rollout.
+pub(super) fn group(cx: &PlanContext) -> Option<Decision> {
     let suspended: Vec<&str> = cx.rollout.restore.suspended.iter().map(String::as_str).collect();
     let cordoned = ids(&cordoned(cx));
     let instances = put_back(cx, &cx.taken()).or_else(|| {
         (!cordoned.is_empty()).then(|| Step::act(StateName::Restore, Action::Uncordon(cordoned)))
     });
-    let rest = || {
-        strategy::of(cx)
-            .before_ending(cx)
-            .or_else(|| processes::resume(cx, &suspended))
-            .unwrap_or_else(finish)
-    };
+    let processes = || strategy::of(cx).before_ending(cx).or_else(|| processes::resume(cx, &suspended));
     (instances.map(Decision::Step).or_else(|| surplus::sizes(cx)).or_else(|| surplus::overshoot(cx)))
-        .unwrap_or_else(|| rest().into())
+        .or_else(|| processes().map(Decision::Step))
 }
 
 fn cordoned<'a>(cx: &PlanContext<'a>) -> Vec<InstanceView<'a>> {

@@ -53,7 +53,7 @@ pub fn surplus<'a>(
 
 /// Whether it may go in place of one of `first`. A rollout that ends early cannot even the zones out again.
 pub fn keeps_zones_even(cx: &PlanContext, first: &[InstanceView]) -> impl Fn(&InstanceView) -> bool {
-    let (zones, matters) = (zones::capacity(cx), cx.rollout.ending().is_some() && zones::must_end_even(cx));
+    let (zones, matters) = (zones::capacity(cx), cx.stops_short() && zones::must_end_even(cx));
     let fullness = move |it: &InstanceView| zones.get(it.member.zone.as_str()).copied();
     let least = first.iter().filter_map(&fullness).min();
     move |view| !matters || fullness(view) >= least

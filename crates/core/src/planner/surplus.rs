@@ -65,7 +65,7 @@ pub(super) fn follow_drains(cx: &PlanContext) -> Option<Step> {
     if let Some(wait) = stray.as_ref().and_then(|it| it.wait(cx)) {
         return Some(wait);
     }
-    let is_done = stray.is_none() && (cx.rollout.ending().is_some() || cx.outdated() == Units::ZERO);
+    let is_done = stray.is_none() && (cx.stops_short() || cx.outdated() == Units::ZERO);
     let extra = if cx.sizes.extra() > Units::ZERO { cx.sizes.extra() } else { overshot(cx) };
     let first = surplus(cx, cx.all(|it| it.is_capacity()), extra, true, |_| true).instances;
     let may_go = is_done && cx.all(|it| it.state == State::Emptying).iter().all(keeps_zones_even(cx, &first));
@@ -179,7 +179,7 @@ fn are_launches_failing(cx: &PlanContext) -> bool {
 fn wait_for_stranded(cx: &PlanContext) -> Option<Step> {
     let is_coming =
         cx.expects_instances() && !are_launches_failing(cx) && !cx.fleet.group.suspended.contains("Launch");
-    let is_ending = cx.rollout.ending().is_some() && !cx.rollout.skips_failing_reads;
+    let is_ending = cx.stops_short() && !cx.rollout.skips_failing_reads;
     match borrow::stranded(
         cx,
         cx.fleet.cluster.as_ref().filter(|_| is_ending && cx.rollout.replaced > 0)?,

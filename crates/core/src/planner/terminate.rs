@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{InstanceView, PlanContext, barriers, borrow, capacity, ids, proof, retype};
+use super::{InstanceView, PlanContext, borrow, capacity, ids, proof, retype};
 use crate::drain::{Claim, Drain};
 use crate::rollout::{Action, Decision, Inspection, StateName, Step};
 use crate::{GroupKind, InstanceId, strategy};
@@ -21,8 +21,10 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
         Ok(stranded) => stranded,
         Err(unread) => return Some(unread.into()),
     };
-    (!taken.is_empty())
-        .then(|| barriers::closed_window(cx).map_or_else(|| remove(cx, &taken, &stranded), Decision::Step))
+    if cx.standstill.is_some() && !stranded.is_empty() {
+        return Some(Step::act(StateName::Restore, Action::Undrain(stranded)).into());
+    }
+    (!taken.is_empty()).then(|| remove(cx, &taken, &stranded))
 }
 
 /// An instance that gets no successor stays until its tasks have other places. Returns those for whose tasks there
@@ -71,7 +73,7 @@ fn without_successor(
         let weight = view.member.weight;
         outdated = outdated - weight;
         !need_successor.contains(&view.member.id)
-            && extra >= weight + cx.surge_for(outdated)
+            && extra >= weight + cx.surge_to_hold(outdated)
             && extra.take(weight)
     };
     ids(ready.iter().filter(|it| it.is_capacity()).filter(is_spare))

@@ -78,18 +78,23 @@ impl<'a> InstanceView<'a> {
             _ if record.booting => State::Booting,
             (_, None) if record.launched.is_some_and(|at| !passed(at, policy.warmup, now)) => State::Unready,
             (_, None) => State::Serving,
-            (_, Some(gate)) if long_down || never_joined || (gate.is_certain() && !record.returning) => {
+            (_, Some(gate))
+                if long_down
+                    || never_joined
+                    || record.is_broken()
+                    || (gate.is_certain() && !record.returning) =>
+            {
                 State::Down
             }
             _ => State::Unready,
         };
-        // Protection that a group gives every instance at launch is no wish to keep a failed one.
-        let owner_protects =
-            member.protected && !fleet.group.has_capacity_provider() && !rollout.is_rolling_back();
         let handling = match state {
             State::Taken | State::Emptying => None,
-            State::Standby => Some(policy.standby),
-            _ => owner_protects.then_some(policy.protected),
+            // Protection that a group gives every instance at launch is no wish to keep a failed one.
+            _ => fleet
+                .group
+                .handling_of(member, policy)
+                .filter(|_| state == State::Standby || !rollout.is_rolling_back()),
         };
         let is_superseded =
             role == Role::Replace(Reason::Outdated) && host.is_some() && rollout.is_from_tried_target(member);

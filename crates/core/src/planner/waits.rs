@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{InstanceView, PlanContext, State};
 use crate::Cluster;
+use crate::freeze::Freeze;
 use crate::rollout::{Step, Wait, WaitMode};
 use crate::time::seconds;
 
@@ -24,6 +25,18 @@ pub(super) fn backoff(cx: &PlanContext) -> SignedDuration {
 
 pub(super) fn for_person(wait: Wait) -> Step {
     Step::Wait(wait, WaitMode::UntilWoken(IDLE))
+}
+
+pub(super) fn for_standstill(cx: &PlanContext) -> Option<Step> {
+    let wait = cx.standstill.clone()?;
+    let span = match &wait {
+        Wait::Window { opens: until }
+        | Wait::Soak { until, .. }
+        | Wait::Frozen(Freeze { until: Some(until), .. }) => until.duration_since(cx.now).min(IDLE),
+        Wait::Frozen(_) | Wait::Paused => IDLE,
+        _ => backoff(cx).max(seconds(30)),
+    };
+    Some(Step::Wait(wait, WaitMode::UntilWoken(span)))
 }
 
 /// Waits while another group has just started drains in the cluster, which may not be visible yet.

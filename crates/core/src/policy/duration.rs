@@ -59,3 +59,14 @@ pub(super) fn drain_limit(text: &str) -> Result<SignedDuration, BadValue> {
     }
     Ok(limit)
 }
+
+pub(super) fn at_least(text: &str, minutes: i64) -> Result<SignedDuration, BadValue> {
+    let (span, least) = (parse_duration(text)?, SignedDuration::from_mins(minutes));
+    if span < least {
+        return Err(BadValue::new(format!(
+            "The least is {}. To turn it off, remove the tag.",
+            show_duration(least)
+        )));
+    }
+    Ok(span)
+}

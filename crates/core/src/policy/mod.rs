@@ -5,6 +5,7 @@ mod choices;
 mod count;
 mod duration;
 mod keys;
+mod moment;
 mod names;
 mod read;
 mod settings;
@@ -20,6 +21,7 @@ pub use choices::{Handling, Mode, OnFailure, Standalone, Strategy};
 pub use count::Count;
 pub use duration::{parse_duration, show_duration};
 pub use keys::{INSTANCE_TAGS, PREFIX, tag};
+pub use moment::parse_moment;
 pub use names::{HttpCheck, SUSPENDABLE};
 pub use settings::{Kind, Policy, SETTINGS, Setting};
 pub use window::Window;
@@ -60,6 +62,11 @@ impl fmt::Display for Problem {
 impl Policy {
     pub fn is_managed(&self) -> bool {
         matches!(self.mode, Some(Mode::Roll | Mode::Drain))
+    }
+
+    /// Whether a change of the launch source starts a rollout. `by_aws` says that AWS has only moved a public image.
+    pub fn rolls_on(&self, by_aws: bool) -> bool {
+        self.mode == Some(Mode::Roll) && (!by_aws || self.window.is_some())
     }
 
     /// Every problem as one text, if there is any.

@@ -92,6 +92,12 @@ pub(super) fn alarms(text: &str) -> Vec<String> {
     }
 }
 
+/// A set's name has no case, and a group's has.
+pub(super) fn groups(text: &str) -> Vec<String> {
+    let is_set = |name: &str| name.to_lowercase().starts_with("set:");
+    alarms(text).into_iter().map(|name| if is_set(&name) { name.to_lowercase() } else { name }).collect()
+}
+
 pub(super) fn list(text: &str) -> Vec<String> {
     distinct(items(text))
 }

@@ -96,6 +96,12 @@ impl Policy {
             found
                 .push(("check-reply", "There is no port to read a reply from. Set check-tcp or check-http."));
         }
+        if self.soak.is_positive() && self.after.is_empty() {
+            found.push((
+                "soak",
+                "There is no group to wait for. Set after here, since soak belongs on the group that waits.",
+            ));
+        }
         found
     }
 }

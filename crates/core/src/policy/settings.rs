@@ -4,7 +4,7 @@
 use jiff::SignedDuration;
 
 use super::choices::yes_or_no;
-use super::duration::{drain_limit, time_limit};
+use super::duration::{at_least, drain_limit, time_limit};
 use super::{
     BadValue, Count, Handling, HttpCheck, Mode, OnFailure, Problem, Standalone, Strategy, Window, count,
     names, parse_duration,
@@ -25,9 +25,9 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Whether and how a group is managed at all is not for one rollout to decide.
+    /// Whether and how a group is managed at all, and when its rollouts start, is not for one rollout to decide.
     pub fn is_flag(&self) -> bool {
-        !matches!(self.name, "mode" | "hook")
+        !matches!(self.name, "mode" | "hook" | "after" | "soak" | "repair-after")
     }
 
     pub(super) fn apply(&self, policy: &mut Policy, text: &str) -> Result<(), BadValue> {
@@ -50,6 +50,8 @@ pub enum Kind {
     Duration,
     TimeLimit,
     DrainLimit,
+    /// A duration of so many minutes or more.
+    AtLeast(i64),
     WaitOrStop,
     Port,
     PortAndPath,
@@ -59,6 +61,7 @@ pub enum Kind {
     Cluster,
     Hook,
     Alarms,
+    Groups,
     Processes,
     Patterns,
     Window,
@@ -73,13 +76,13 @@ impl Kind {
             Self::Number => "NUMBER",
             Self::Count | Self::CountAboveZero => "COUNT",
             Self::Counts => "COUNTS",
-            Self::Duration | Self::TimeLimit | Self::DrainLimit => "DURATION",
+            Self::Duration | Self::TimeLimit | Self::DrainLimit | Self::AtLeast(_) => "DURATION",
             Self::WaitOrStop => "CHOICE/DURATION",
             Self::Port => "PORT",
             Self::PortAndPath => "PORT/PATH",
             Self::Text => "TEXT",
             Self::Document | Self::Function | Self::Cluster | Self::Hook => "NAME",
-            Self::Alarms | Self::Processes | Self::Patterns => "NAMES",
+            Self::Alarms | Self::Groups | Self::Processes | Self::Patterns => "NAMES",
             Self::Window => "WINDOW",
         }
     }
@@ -194,6 +197,14 @@ settings! {
     "standby" => standby: Handling = Handling::Skip, "skip", Choice(Handling::WORDS), str::parse;
     /// When terminations may start, such as `Mon-Fri 09:00-16:00 Europe/Paris`
     "window" => window: Option<Window> = None, "", Window, |text| optional(text, str::parse);
+    /// Groups that get a change first. A rollout that a change starts waits for them, and `roll` does not
+    "after" => after: Vec<String> = Vec::new(), "", Groups, |text| Ok(names::groups(text));
+    /// Time for which those groups must then run clean
+    "soak" => soak: SignedDuration = minutes(0), "0s", Duration, parse_duration;
+    /// Replace instances that are older than this. At least 1h
+    "max-age" => max_age: Option<SignedDuration> = None, "", AtLeast(60), |text| optional(text, |text| at_least(text, 60));
+    /// Replace a container instance that has been disconnected, impaired or not joined for this long. At least 5m
+    "repair-after" => repair_after: Option<SignedDuration> = None, "", AtLeast(5), |text| optional(text, |text| at_least(text, 5));
     /// Mark outdated instances with an ECS attribute, so that a task moves only once
     "cordon" => cordon: bool = false, "no", YesNo, yes_or_no;
     /// Longest hold on a draining instance, after which its tasks are stopped. At most 47h 30m

@@ -57,7 +57,7 @@ pub fn dying_alert(rollout: &Rollout, evidence: &str, way_back: &WayBack) -> Ale
         "{group}: the rollout{image} succeeded, but since then {evidence}. No old instance is left to compare, so \
          changeover has changed nothing. {next}"
     );
-    Alert::new(format!("{} dying", rollout.id), text)
+    Alert::critical(format!("{} dying", rollout.id), text)
 }
 
 /// Since when launches from a failed source are news, unless it is too soon to say so again.
@@ -90,5 +90,5 @@ pub fn launched_alert(
     let text = format!(
         "{group}: the group has launched {launched} from {target}, although the rollout{image} failed. {next}"
     );
-    Alert::new(format!("{} launched {since}", last.id), text)
+    Alert::critical(format!("{} launched {since}", last.id), text)
 }

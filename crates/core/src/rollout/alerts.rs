@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 
 use super::{Outcome, Rollout, Urgency, Wait, Waiting};
-use crate::Alert;
 use crate::policy::show_duration;
 use crate::text::see_logs;
 use crate::time::{BROKEN_AFTER, passed, show};
+use crate::{Alert, Severity};
 
 pub fn progress(before: &Rollout, rollout: &Rollout, log_group: &str, now: Timestamp) -> Vec<Alert> {
     let (group, id) = (&rollout.group, &rollout.id);
     let started = (before.underway.is_none() && rollout.underway.is_some()).then(|| Alert {
         key: format!("{id} started"),
+        severity: Severity::Info,
         text: None,
         event: Some(("Rollout Started", "RolloutsStarted")),
     });
@@ -20,7 +21,7 @@ pub fn progress(before: &Rollout, rollout: &Rollout, log_group: &str, now: Times
         let text = format!(
             "{group}: AWS keeps refusing to restore the group's sizes and processes ({error}). changeover goes on trying."
         );
-        Alert::new(format!("{id} refused {since}"), text)
+        Alert::critical(format!("{id} refused {since}"), text)
     });
     let crowded = rollout.progress.crowded.as_ref().filter(|_| before.progress.crowded.is_none());
     let crowded = crowded.map(|(instance, daemon)| {
@@ -28,7 +29,7 @@ let text = format!(
             "{group}: new instance {instance} has no room for daemon {daemon}, because other tasks filled it first. \
              The rollout goes on. ECS starts the daemon once one of them has stopped."
 );
-Alert::new(format!("{id} crowded"), text)
+Alert::info(format!("{id} crowded"), text)
 });
     [started, refused, crowded, waiting(rollout, log_group, now)].into_iter().flatten().collect()
 }
@@ -52,6 +53,11 @@ fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> 
     let (targets, orders) = (rollout.targets.tried.len(), rollout.orders.len());
     Some(Alert {
         key: format!("{} {} {targets} {} {orders}", rollout.id, wait.kind(), rollout.replaced),
+        severity: match wait {
+            Wait::Stalled { .. } | Wait::Untagged { .. } => Severity::Critical,
+            Wait::Approval | Wait::Paused | Wait::Frozen { .. } | Wait::Turn { .. } => Severity::Info,
+            _ => Severity::Warning,
+        },
         text: Some(format!("{group}: {}.{lasted} {image}{}", rollout.status, wait.remedy(group, log_group))),
         event: Some(("Rollout Waiting", "RolloutsWaiting")),
     })
@@ -66,7 +72,7 @@ pub fn unsupervised(rollout: &Rollout, error: &str, log_group: &str, now: Timest
             "{group}: the rollout has not read the group since {since}, and changeover cannot make sure that it has an \
              execution ({error}). It goes on trying. {logs}"
         );
-        Alert::new(format!("{} unsupervised {since}", rollout.id), text)
+        Alert::critical(format!("{} unsupervised {since}", rollout.id), text)
     })
 }
 
@@ -80,5 +86,10 @@ pub fn end(rollout: &Rollout) -> Alert {
         || rollout.skipped > 0
         || rollout.restore.kept.is_some();
     let text = needs_a_look.then(|| rollout.status.clone());
-    Alert { key: format!("{} ended", rollout.id), text, event: Some(("Rollout Ended", metric)) }
+    let severity = match rollout.outcome() {
+        Some(Outcome::Failed) if rollout.underway.is_some() || rollout.targets.failed => Severity::Critical,
+        Some(Outcome::Succeeded) if rollout.restore.kept.is_none() => Severity::Info,
+        _ => Severity::Warning,
+    };
+    Alert { key: format!("{} ended", rollout.id), severity, text, event: Some(("Rollout Ended", metric)) }
 }

@@ -19,6 +19,8 @@ pub enum Decision {
     /// With the number of instances skipped.
     End(Ending, u32),
     Begin,
+    /// The groups ahead have passed a target that the rollout has turned to.
+    Release,
     SetTotal(u32),
     Repointed(String),
     NoteBaseline(ServiceBaseline),

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::second;
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
+
 /// A group has thousands of these in one record, so absent values take no space.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +28,9 @@ pub struct InstanceRecord {
     /// To be replaced whether or not it is outdated.
     #[serde(skip_serializing_if = "Not::not")]
     pub asked: bool,
+    /// Why, if that is for its age or as a repair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<Reason>,
     /// It has not yet passed the gates, warm-up included.
     #[serde(skip_serializing_if = "Not::not")]
     pub booting: bool,
@@ -43,6 +48,13 @@ pub struct InstanceRecord {
     /// We have asked for its termination. It counts as gone whatever a read shows.
     #[serde(skip_serializing_if = "Not::not")]
     pub terminated: bool,
+}
+
+impl InstanceRecord {
+    /// Whether it is to be replaced as a repair.
+    pub fn is_broken(&self) -> bool {
+        self.asked && self.why.is_some_and(Reason::is_repair)
+    }
 }
 
 /// The state of an instance's document and function gates.

@@ -19,7 +19,8 @@ pub use instance::{Check, InstanceRecord};
 pub use read_age::ReadAge;
 pub use reason::{Reason, Role};
 pub use record::{
-    Barrier, Change, ExecutionStatus, Kept, Retyping, Rollout, ServiceBaseline, ServiceRecord, Taken,
+    Barrier, Change, ExecutionStatus, Kept, Replaced, Retyping, Rollout, ServiceBaseline, ServiceRecord,
+    Taken,
 };
 pub use request::{Direction, Ending, Order, Orders, Outcome, Request, Scope, Verb};
 pub use sizes::{Resize, SizeBaseline};

@@ -1,13 +1,10 @@
-//! Why an instance is replaced. A new reason needs only this file.
+//! Why an instance is replaced.
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Rollout, Scope};
-use crate::{Match, Member};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     Outdated,
@@ -17,6 +14,11 @@ pub enum Reason {
     FailedSource,
     /// Its zone came out fuller than the others.
     UnevenZones,
+    /// It is older than `max-age`, or soon will be.
+    MaxAge,
+    AgentDisconnected,
+    NotJoined,
+    Impaired,
 }
 
 /// What a rollout means to do with an instance.
@@ -30,40 +32,15 @@ pub enum Role {
     Unknown,
 }
 
-impl Role {
-    pub fn reason(self) -> Option<Reason> {
-        if let Role::Replace(reason) = self { Some(reason) } else { None }
+impl Reason {
+    pub fn is_repair(self) -> bool {
+        matches!(self, Reason::AgentDisconnected | Reason::NotJoined | Reason::Impaired)
     }
 }
 
-impl Rollout {
-    pub fn role(&self, member: &Member) -> Role {
-        let Some(target) = &self.targets.current else { return Role::Unknown };
-        if let Some(asked) = self.instances.get(&member.id).filter(|record| record.asked) {
-            let for_zones = self.progress.corrections > 0 && asked.launched > Some(self.started);
-            return Role::Replace(if for_zones { Reason::UnevenZones } else { Reason::Requested });
-        }
-        let only_named = matches!(self.request.scope, Scope::Instances(_));
-        match self.match_of(target, member) {
-            Match::Current => Role::New,
-            Match::Unknown => Role::Unknown,
-            Match::Outdated => match (self.is_rolling_back(), self.is_from_tried_target(member)) {
-                (true, true) => Role::Replace(Reason::FailedSource),
-                (true, false) => Role::Keep,
-                (false, false) if only_named => Role::Keep,
-                (false, _) => Role::Replace(Reason::Outdated),
-            },
-        }
-    }
-
-    /// Why it replaces instances, or last did.
-    pub fn reasons(&self) -> Vec<Reason> {
-        let main = match self.request.scope {
-            _ if self.has_turned_back() => Reason::FailedSource,
-            Scope::Outdated => Reason::Outdated,
-            Scope::All | Scope::Instances(_) => Reason::Requested,
-        };
-        [main].into_iter().chain((self.progress.corrections > 0).then_some(Reason::UnevenZones)).collect()
+impl Role {
+    pub fn reason(self) -> Option<Reason> {
+        if let Role::Replace(reason) = self { Some(reason) } else { None }
     }
 }
 
@@ -74,6 +51,10 @@ impl fmt::Display for Reason {
             Reason::Requested => "requested",
             Reason::FailedSource => "failed source",
             Reason::UnevenZones => "uneven zones",
+            Reason::MaxAge => "max-age",
+            Reason::AgentDisconnected => "agent disconnected",
+            Reason::NotJoined => "not joined",
+            Reason::Impaired => "impaired",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! What is asked of a rollout, and how it can end.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ pub struct Request {
     pub scope: Scope,
     /// Settings that win over the group's tags.
     pub overrides: BTreeMap<String, String>,
+    /// It waits for the groups that `after` names.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub follows_waves: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,9 +30,15 @@ pub enum Scope {
     Outdated,
     All,
     Instances(Vec<InstanceId>),
+    /// Those that are too old or broken.
+    Upkeep,
 }
 
 impl Request {
+    pub fn for_change() -> Request {
+        Request { by: "a change to the group".into(), follows_waves: true, ..Request::default() }
+    }
+
     /// Names an instance that is asked for and is not in the group.
     pub fn unknown_instance(&self, group: &Group) -> Option<String> {
         let Scope::Instances(ids) = &self.scope else { return None };

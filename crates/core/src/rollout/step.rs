@@ -42,6 +42,7 @@ pub enum Inspection {
     Stopped,
     ScalingPolicies,
     FailedLaunches,
+    GroupsAhead,
     WayBack,
 }
 

@@ -9,6 +9,7 @@ use super::Blocker;
 use crate::InstanceId;
 use crate::drain::Hold;
 use crate::fit::Obstacle;
+use crate::freeze::Freeze;
 use crate::gates::GateFailure;
 use crate::text::{argument, see_logs};
 use crate::time::{BROKEN_AFTER, passed, show};
@@ -89,6 +90,26 @@ pub enum Wait {
     Window {
         opens: Timestamp,
     },
+    Frozen(Freeze),
+    /// A group that goes first is rolling, or waiting to.
+    GroupAhead {
+        group: String,
+    },
+    /// It has not got the change, and is not about to.
+    NothingAhead {
+        group: String,
+        why: String,
+    },
+    Soak {
+        group: String,
+        until: Timestamp,
+    },
+    Unclean {
+        group: String,
+        why: String,
+    },
+    /// The rollout stands still, and cannot return its surge.
+    SurgeKept(Obstacle),
     Pause {
         until: Timestamp,
     },
@@ -148,10 +169,26 @@ impl Wait {
         format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
     }
 
-    /// Whether it waits for a person or a window, which can take days.
+    /// Whether it waits for a person, a window or another group, which can take days.
     pub fn is_idle(&self) -> bool {
         self.urgency() == Urgency::NeedsAPerson
-            || matches!(self, Wait::Paused | Wait::Window { .. } | Wait::BadTags(_))
+            || self.is_standstill()
+            || matches!(self, Wait::Paused | Wait::BadTags(_))
+    }
+
+    /// Whether it waits for a window, the end of a freeze or the groups ahead.
+    pub fn is_standstill(&self) -> bool {
+        use Wait::*;
+        matches!(
+            self,
+            Window { .. }
+                | Frozen(_)
+                | GroupAhead { .. }
+                | NothingAhead { .. }
+                | Soak { .. }
+                | Unclean { .. }
+                | SurgeKept(_)
+        )
     }
 
     pub fn urgency(&self) -> Urgency {
@@ -162,6 +199,7 @@ impl Wait {
                 Urgency::Never
             }
             Drain { hold: Some(_), .. } | Short { .. } | Launch { failing: Some(_) } => Urgency::Never,
+            GroupAhead { .. } | Soak { .. } | Frozen(Freeze { until: Some(_), .. }) => Urgency::Never,
             _ => Urgency::IfItLasts,
         }
     }
@@ -173,7 +211,17 @@ impl Wait {
             Wait::Approval => {
                 return format!("To go on: changeover approve {group}. To stop: changeover abort {group}");
             }
-            Wait::Paused => return format!("To go on: changeover resume {group}"),
+            Wait::Paused | Wait::Frozen(_) => return format!("To go on: changeover resume {group}"),
+            Wait::GroupAhead { group: ahead }
+            | Wait::NothingAhead { group: ahead, .. }
+            | Wait::Soak { group: ahead, .. }
+            | Wait::Unclean { group: ahead, .. } => {
+                let ahead = argument(ahead);
+                return format!(
+                    "To see that group: changeover status {ahead}. To go on without it: changeover roll {group}"
+                );
+            }
+            Wait::SurgeKept(obstacle) => obstacle.remedy().into(),
             Wait::Stalled { no_way_back: Some(why), .. } => {
                 return format!(
                     "It cannot be rolled back, because {why}. Next: changeover resume {group} or changeover abort {group}"
@@ -290,6 +338,21 @@ impl fmt::Display for Wait {
                 write!(f, "waiting for CloudFormation stack {stack} to finish updating the group")
             }
             Wait::Window { opens } => write!(f, "waiting for the window, which opens at {}", show(*opens)),
+            Wait::Frozen(freeze) => write!(f, "{freeze}"),
+            Wait::GroupAhead { group } => {
+                write!(f, "waiting for the rollout of group {group}, which goes first")
+            }
+            Wait::NothingAhead { group, why } => {
+                write!(f, "waiting for group {group}, which goes first and {why}")
+            }
+            Wait::Soak { group, until } => {
+                write!(f, "waiting for group {group} to run clean until {}", show(*until))
+            }
+            Wait::Unclean { group, why } => write!(f, "waiting for group {group} to run clean, where {why}"),
+            Wait::SurgeKept(obstacle) => write!(
+                f,
+                "keeping its surge while it may not replace instances, because otherwise {obstacle}"
+            ),
             Wait::Pause { until } => write!(f, "pausing between batches until {}", show(*until)),
             Wait::Bake { until } => write!(f, "baking until {}", show(*until)),
             Wait::Approval => write!(f, "waiting for approval"),

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::freeze::Freeze;
 use crate::policy::Policy;
 use crate::rollout::{Rollout, Wait};
 
@@ -9,9 +10,11 @@ use crate::rollout::{Rollout, Wait};
 pub fn deadline(rollout: &Rollout, policy: &Policy) -> Option<(Timestamp, &'static str)> {
     let gives_up = |since: Option<Timestamp>, then| since.map(|since| (since + policy.ready_timeout, then));
     let own_end = match &rollout.waiting.as_ref()?.wait {
-        Wait::Pause { until } | Wait::Bake { until } | Wait::Window { opens: until } => {
-            Some((*until, "it goes on"))
-        }
+        Wait::Pause { until }
+        | Wait::Bake { until }
+        | Wait::Window { opens: until }
+        | Wait::Soak { until, .. }
+        | Wait::Frozen(Freeze { until: Some(until), .. }) => Some((*until, "it goes on")),
         Wait::Boot { instance, .. } => gives_up(
             rollout.instances.get(instance).and_then(|it| it.down_since),
             "the instance counts as failed",
@@ -24,12 +27,7 @@ pub fn deadline(rollout: &Rollout, policy: &Policy) -> Option<(Timestamp, &'stat
         }
         _ => None,
     };
-    let timed = rollout
-        .underway
-        .zip(policy.timeout)
-        .filter(|_| rollout.ending().is_none() && !rollout.is_rolling_back());
-    own_end
-        .into_iter()
-        .chain(timed.map(|(began, limit)| (began + limit, "the rollout runs past its timeout")))
-        .min()
+    let timed = policy.timeout.filter(|_| rollout.ending().is_none() && !rollout.is_rolling_back());
+    let timeout = timed.and_then(|limit| rollout.times_out(limit));
+    own_end.into_iter().chain(timeout.map(|at| (at, "the rollout runs past its timeout"))).min()
 }

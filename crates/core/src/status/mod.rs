@@ -15,6 +15,7 @@ pub use self::phase::Phase;
 pub use self::progress::WaitProgress;
 pub use self::troubles::Troubles;
 use crate::findings::Finding;
+use crate::freeze::Freeze;
 use crate::policy::Mode;
 use crate::rollout::{Outcome, Rollout, Wait};
 use crate::text::{argument, counted, sentence};
@@ -55,6 +56,9 @@ pub struct GroupStatus {
     /// Only a request would start the rollout of a group with `mode=roll`.
     pub awaits_request: bool,
     pub troubles: Vec<Finding>,
+    pub freeze: Option<Freeze>,
+    /// Its rollout stands still, and has done nothing wrong.
+    is_held_back: bool,
     /// The targets that a rollback is undoing, or has undone.
     undone: Vec<Target>,
 }
@@ -69,7 +73,8 @@ impl GroupStatus {
 
     /// Whether a rollout is going forward, and needs only time or a person's word.
     pub fn goes_on(&self) -> bool {
-        matches!(self.phase, Phase::Rolling | Phase::Paused | Phase::AwaitingApproval)
+        matches!(self.phase, Phase::Rolling | Phase::Waiting | Phase::Paused | Phase::AwaitingApproval)
+            || self.is_held_back
     }
 
     /// Whether a deployment that waits for the group has succeeded, once that is known.
@@ -91,6 +96,7 @@ pub struct Facts<'a> {
     pub latest: Option<&'a Rollout>,
     /// An operator has given that an order which it has not applied yet.
     pub has_new_orders: bool,
+    pub freeze: Option<Freeze>,
     /// The members that are staying, warm pool included. Not needed during a rollout.
     pub members: Vec<(Member, Match)>,
     /// Nor are these.
@@ -103,13 +109,15 @@ type Verdict = (Phase, State, String, Option<String>);
 
 pub fn group_status(facts: Facts) -> GroupStatus {
     let active = facts.latest.filter(|latest| latest.is_active());
-    let (phase, state, summary, advice) =
-        active.map_or_else(|| with_troubles(&facts, at_rest(&facts)), |it| in_progress(&facts, it));
+    let (phase, state, summary, advice) = active.map_or_else(
+        || with_freeze(&facts, with_troubles(&facts, at_rest(&facts))),
+        |it| in_progress(&facts, it),
+    );
     let policy = facts.group.policy();
     let awaits_request = (phase, state) == (Phase::Outdated, State::Blocked)
         && policy.mode == Some(Mode::Roll)
         && policy.problems.is_empty();
-    let turned_back = facts.latest.filter(|latest| latest.has_turned_back());
+    let turned_back = facts.latest.map(Rollout::last_change).filter(|latest| latest.has_turned_back());
     let undone = turned_back.map(|latest| latest.targets.tried.clone()).unwrap_or_default();
     let (group, rollout) = (facts.group.name.clone(), active.map(|active| active.id.clone()));
     let launches_failed_source =
@@ -125,6 +133,8 @@ pub fn group_status(facts: Facts) -> GroupStatus {
         launches_failed_source,
         awaits_request,
         troubles: facts.troubles.findings(facts.group),
+        is_held_back: active.and_then(|it| it.waiting.as_ref()).is_some_and(|it| it.wait.is_standstill()),
+        freeze: facts.freeze,
         undone,
     }
 }
@@ -132,8 +142,13 @@ pub fn group_status(facts: Facts) -> GroupStatus {
 fn in_progress(facts: &Facts, rollout: &Rollout) -> Verdict {
     let wait = rollout.waiting.as_ref().map(|waiting| &waiting.wait);
     // A new target ends these two waits, as an order may end any.
-    let overtaken = matches!(wait, Some(Wait::Approval | Wait::Stalled { .. }))
+    let is_superseded = matches!(wait, Some(Wait::Approval | Wait::Stalled { .. }))
         && rollout.targets.current.as_ref() != Some(&facts.target);
+    let overtaken = match wait {
+        Some(Wait::Frozen(_)) => facts.freeze.is_none(),
+        Some(Wait::NothingAhead { .. } | Wait::Unclean { .. }) => !rollout.request.follows_waves,
+        _ => is_superseded,
+    };
     let phase = if overtaken || facts.has_new_orders {
         Phase::moving(rollout)
     } else {
@@ -149,6 +164,14 @@ fn in_progress(facts: &Facts, rollout: &Rollout) -> Verdict {
         |wait: &&Wait| !phase.is_moving() || matches!(wait, Wait::Room(_) | Wait::CallFailed { .. });
     let advice = wait.filter(can_be_helped).map(|wait| wait.remedy(&rollout.group, facts.log_group));
     (phase, state, rollout.status.clone(), advice)
+}
+
+fn with_freeze(facts: &Facts, (phase, state, summary, advice): Verdict) -> Verdict {
+    let Some(freeze) = facts.freeze.as_ref().filter(|_| phase != Phase::Unmanaged) else {
+        return (phase, state, summary, advice);
+    };
+    let summary = format!("{}. Its rollouts are {freeze}", summary.trim_end_matches('.'));
+    (if phase == Phase::UpToDate { Phase::Paused } else { phase }, state, summary, advice)
 }
 
 fn with_troubles(Facts { group, troubles, .. }: &Facts, (phase, state, summary, advice): Verdict) -> Verdict {
@@ -178,9 +201,7 @@ fn at_rest(facts: &Facts) -> Verdict {
     let last_seen = facts.last_seen.clone().filter(|seen| seen.arn == group.arn);
     let mut last_seen = last_seen.unwrap_or_else(|| LastSeen::first(group, target, facts.latest));
     let will_roll = matches!(last_seen.update(target, &policy, facts.latest), Some(Trigger::Roll { .. }));
-    // An earlier group of the same name may have left its record behind.
-    let last =
-        facts.latest.filter(|last| group.created.is_none_or(|at| last.started.as_second() >= at.as_second()));
+    let last = facts.latest.map(Rollout::last_of_note).filter(|last| last.is_of(group));
     let said = |last: &Rollout| last.status.trim_start_matches(&format!("{}: ", group.name)).to_owned();
     let failed = |last: &Rollout, advice| (Phase::of(last, facts.now), State::Failed, said(last), advice);
     let unfinished = last.filter(|last| last.outcome() != Some(Outcome::Succeeded));

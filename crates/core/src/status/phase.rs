@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::freeze::Freeze;
 use crate::rollout::{Direction, Outcome, Rollout, Urgency, Wait, Waiting};
 use crate::time::passed;
 
@@ -17,6 +18,8 @@ pub enum Phase {
     Outdated,
     Unmanaged,
     Rolling,
+    /// For the groups that go first, or for a freeze to run out.
+    Waiting,
     RollingBack,
     #[serde(rename = "giving-back")]
     Restoring,
@@ -34,7 +37,13 @@ impl Phase {
         let waiting =
             rollout.waiting.as_ref().and_then(|Waiting { wait, since }| match (wait, wait.urgency()) {
                 (Wait::Approval, _) => Some(Phase::AwaitingApproval),
-                (Wait::Paused, _) => Some(Phase::Paused),
+                (Wait::Paused | Wait::Frozen(Freeze { until: None, .. }), _) => Some(Phase::Paused),
+                (Wait::Frozen(_) | Wait::GroupAhead { .. } | Wait::Soak { .. }, _) => Some(Phase::Waiting),
+                (Wait::NothingAhead { .. } | Wait::Unclean { .. }, _)
+                    if !passed(*since, rollout.alert_after, now) =>
+                {
+                    Some(Phase::Waiting)
+                }
                 (Wait::Stalled { .. }, _) => Some(Phase::Failed),
                 (Wait::BadTags(_), _) | (_, Urgency::NeedsAPerson) => Some(Phase::Blocked),
                 (_, Urgency::IfItLasts) => passed(*since, rollout.alert_after, now).then_some(Phase::Blocked),
@@ -59,7 +68,7 @@ impl Phase {
 
     /// Whether a rollout in this phase gets anywhere without a person.
     pub fn is_moving(self) -> bool {
-        matches!(self, Phase::Rolling | Phase::RollingBack | Phase::Restoring)
+        matches!(self, Phase::Rolling | Phase::Waiting | Phase::RollingBack | Phase::Restoring)
     }
 }
 
@@ -71,6 +80,7 @@ impl fmt::Display for Phase {
             Phase::Outdated => "outdated",
             Phase::Unmanaged => "not managed",
             Phase::Rolling => "rolling",
+            Phase::Waiting => "waiting",
             Phase::RollingBack => "rolling back",
             Phase::Restoring => "restoring",
             Phase::Paused => "paused",

@@ -19,7 +19,7 @@ pub struct Troubles {
 
 impl Troubles {
     /// Each as a clause, with its check and its fix.
-    pub(super) fn clauses(&self, group: &Group) -> Vec<(&'static str, String, &'static str)> {
+    pub(crate) fn clauses(&self, group: &Group) -> Vec<(&'static str, String, &'static str)> {
         let lacks = format!("it has {} of the {} that it wants", group.capacity(), group.sizes.desired);
         let launches = if let Some(why) = &self.missing_template {
             Some((

@@ -32,6 +32,7 @@ impl RolloutStrategy for BlueGreen {
             terminates_on_proof: false,
             has_checkpoints: false,
             checks_old_instances: false,
+            keeps_both_fleets: true,
             may_borrow: true,
         }
     }

@@ -44,6 +44,8 @@ pub struct Rules {
     pub has_checkpoints: bool,
     /// Old instances are held to the `check-` settings too.
     pub checks_old_instances: bool,
+    /// The old instances are kept beside the new until the end, so a pause must not put them back.
+    pub keeps_both_fleets: bool,
     /// It may add instances beyond the surge, where tasks lack room.
     pub may_borrow: bool,
 }

@@ -15,6 +15,7 @@ impl RolloutStrategy for Rolling {
             terminates_on_proof: true,
             has_checkpoints: true,
             checks_old_instances: false,
+            keeps_both_fleets: false,
             may_borrow: true,
         }
     }

@@ -21,6 +21,7 @@ impl RolloutStrategy for Stateful {
             terminates_on_proof: false,
             has_checkpoints: true,
             checks_old_instances: true,
+            keeps_both_fleets: false,
             may_borrow: false,
         }
     }

@@ -27,6 +27,7 @@ fn group(it: &AutoScalingGroup) -> Group {
         balancers: balancers(it.target_group_arns().to_vec(), it.load_balancer_names().to_vec()),
         tags: it.tags().iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect(),
         members: it.instances().iter().map(member).collect(),
+        order_problem: None,
         deleting: it.status().is_some_and(|status| status.to_lowercase().contains("delet")),
         kind: GroupKind::AutoScaling(AutoScaling {
             launch: launch::named_by(it),

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ecs::types::{
-    Attribute, ContainerInstance, ContainerInstanceStatus, Failure, Resource, TargetType,
+    Attribute, ContainerInstance, ContainerInstanceField, ContainerInstanceStatus, Failure,
+    InstanceHealthCheckState, Resource, TargetType,
 };
 use changeover_core::{CORDON, Host, HostStatus, InstanceId, Port, Resources, Room};
 
@@ -63,6 +64,8 @@ fn host(it: &ContainerInstance) -> Host {
         version: it.version(),
         capacity_provider: it.capacity_provider_name.clone(),
         connected: it.agent_connected(),
+        impaired: it.health_status().and_then(|it| it.overall_status())
+            == Some(&InstanceHealthCheckState::Impaired),
         counted_tasks: count(it.running_tasks_count()) + count(it.pending_tasks_count()),
         in_use: cpu < registered.cpu || memory < registered.memory,
         registered,
@@ -111,6 +114,7 @@ impl Aws {
     pub(crate) async fn describe_hosts(&self, cluster: &str, arns: &[String]) -> Result<Vec<Host>> {
         let pages = each(arns.chunks(100).map(async |batch| {
             let request = self.clients.ecs().describe_container_instances().cluster(cluster);
+            let request = request.include(ContainerInstanceField::ContainerInstanceHealth);
             let reply = request.set_container_instances(Some(batch.to_vec())).send().await;
             let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
                 return Ok(Vec::new());
@@ -164,7 +168,21 @@ impl Aws {
 
     /// Every machine in a cluster, as its liveliest registration.
     pub async fn hosts(&self, cluster: &str) -> Result<BTreeMap<InstanceId, Host>> {
-        let mut hosts = self.describe_hosts(cluster, &self.host_arns(cluster, None).await?).await?;
+        self.by_instance(cluster, &self.host_arns(cluster, None).await?).await
+    }
+
+    /// The same for some of its machines.
+    pub(crate) async fn hosts_of(
+        &self,
+        cluster: &str,
+        instances: &[InstanceId],
+    ) -> Result<BTreeMap<InstanceId, Host>> {
+        let arns = each(instances.chunks(40).map(|batch| self.host_arns_of(cluster, batch))).await?;
+        self.by_instance(cluster, &arns.concat()).await
+    }
+
+    async fn by_instance(&self, cluster: &str, arns: &[String]) -> Result<BTreeMap<InstanceId, Host>> {
+        let mut hosts = self.describe_hosts(cluster, arns).await?;
         hosts.retain(|host| host.status != HostStatus::Inactive);
         hosts.sort_by_key(|host| (host.connected, host.counted_tasks));
         Ok(hosts.into_iter().map(|host| (host.instance.clone(), host)).collect())

@@ -1,6 +1,7 @@
 //! Sending to SNS, EventBridge and Lambda.
 
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+use aws_sdk_sns::types::MessageAttributeValue;
 use aws_smithy_types::Blob;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -9,10 +10,21 @@ use super::{Aws, During};
 use crate::{Error, Result, Unless};
 
 impl Aws {
-    pub(crate) async fn publish(&self, topic: &str, subject: &str, text: String) -> Result<()> {
+    pub(crate) async fn publish(
+        &self,
+        topic: &str,
+        subject: &str,
+        text: String,
+        attributes: &[(&str, &str)],
+    ) -> Result<()> {
         // A subject is one line of fewer than 100 characters.
         let subject: String = subject.chars().filter(|c| !c.is_control()).take(99).collect();
         let request = self.clients.sns().publish().topic_arn(topic).subject(subject).message(text);
+        let attribute = |(name, value): &(&str, &str)| {
+            let value = MessageAttributeValue::builder().data_type("String").string_value(*value).build();
+            Some((name.to_string(), value.ok()?))
+        };
+        let request = request.set_message_attributes(attributes.iter().map(attribute).collect());
         request.send().await.during("Publish").map(drop)
     }
 

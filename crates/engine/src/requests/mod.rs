@@ -17,6 +17,8 @@ pub enum Answer {
     Rollout(Box<Rollout>),
     /// What an instance still waits for.
     Hold(Option<Hold>),
+    /// What a pause or its end has done.
+    Said(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::{Answer, Reply};
 use crate::drain::by_hand;
 use crate::rollout::{control, orders};
 use crate::store::until_no_conflict;
-use crate::{Engine, Error, Result, refuse};
+use crate::{Engine, Error, Result, freeze, refuse};
 
 pub async fn serve(engine: &Engine, role: Role, asked: SteeringRequest) -> Reply {
     match check_and_carry_out(engine, role, &asked).await {
@@ -38,7 +38,8 @@ async fn carry_out(
     SteeringRequest { command, request }: &SteeringRequest,
 ) -> Result<Answer> {
     tracing::info!(by = request.by, ?command, "a request");
-    if let Some(group) = command.group() {
+    let gives_rollout = !matches!(command, Command::Pause { .. } | Command::Resume { .. });
+    if let Some(group) = command.group().filter(|_| gives_rollout) {
         // If the first try died before it had started the execution, the sweeper does that.
         if let Some(rollout) =
             engine.store.get::<Rollout>(group).await?.filter(|it| it.has_served(request.id))
@@ -51,6 +52,12 @@ async fn carry_out(
         Command::Retry(group) => control::retry(engine, group, request, role).await,
         Command::Rollback(group) => control::rollback(engine, group, request, role).await,
         Command::Order(group, verb) => orders::give(engine, group, *verb, &request.by, request.id).await,
+        Command::Pause { group, until } => {
+            return freeze::pause(engine, group.as_deref(), *until, request).await.map(Answer::Said);
+        }
+        Command::Resume { group } => {
+            return freeze::resume(engine, group.as_deref(), request).await.map(Answer::Said);
+        }
         Command::ByHand(instance, action) => {
             return by_hand::act(engine, instance, *action, request).await.map(Answer::Hold);
         }

@@ -6,21 +6,26 @@ use changeover_core::trigger::LastSeen;
 use changeover_core::{Cluster, Group};
 
 use super::announce::announce;
+use crate::aws::Aws;
 use crate::{Engine, Result, tasks, way_back};
 
-/// Alerts if a service has begun to die on the instances that a successful rollout launched.
-pub async fn watch_deaths(engine: &Engine, group: &Group, rollout: Rollout) -> Result<()> {
-    let (aws, Some(name)) = (&engine.aws, rollout.cluster.clone()) else { return Ok(()) };
+/// The evidence, if a service has begun to die on the instances that a successful rollout launched.
+pub async fn dying(aws: &Aws, group: &Group, rollout: &Rollout) -> Result<Option<String>> {
+    let Some(name) = rollout.cluster.clone() else { return Ok(None) };
     let service_names = rollout.services().map(|(name, _)| name.to_owned()).collect();
     let mut cluster = Cluster { name, service_names, ..Cluster::default() };
     tasks::stopped(aws, &mut cluster).await?;
     let names: Vec<String> = services_to_judge(&cluster, aws.now()).into_iter().map(str::to_owned).collect();
     if names.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     cluster.hosts = aws.hosts(&cluster.name).await?;
     tasks::lives(aws, &mut cluster, &names).await?;
-    let Some(evidence) = aftermath::dying(&rollout, group, &cluster, aws.now()) else { return Ok(()) };
+    Ok(aftermath::dying(rollout, group, &cluster, aws.now()))
+}
+
+pub async fn watch_deaths(engine: &Engine, group: &Group, rollout: Rollout) -> Result<()> {
+    let Some(evidence) = dying(&engine.aws, group, &rollout).await? else { return Ok(()) };
     let way_back = way_back::read_or_doubt(engine, &rollout).await;
     announce(engine, &rollout, aftermath::dying_alert(&rollout, &evidence, &way_back)).await
 }

@@ -6,8 +6,9 @@ use changeover_core::steering::{Role, why_not_for_ci};
 use changeover_core::text::argument;
 use changeover_core::trigger::LastSeen;
 
+use super::wake::wake;
 use super::{lock, orders};
-use crate::store::{Store, Stored};
+use crate::store::Stored;
 use crate::{Engine, Error, Result, refuse, way_back};
 
 fn check(group: &Group, request: &Request, role: Role) -> Result<()> {
@@ -18,23 +19,36 @@ fn check(group: &Group, request: &Request, role: Role) -> Result<()> {
         .map_or(Ok(()), |what| Err(Error::NeedsOperator(what.into())))
 }
 
+/// Starts a rollout, or lets one go on that waits for the groups ahead.
 pub async fn roll(engine: &Engine, name: &str, request: Request, role: Role) -> Result<Rollout> {
-    check(&engine.existing_group(name).await?, &request, role)?;
-    let stored = unlocked(&engine.store, name).await?;
-    let from = engine.store.get::<LastSeen>(name).await?.map(|seen| seen.target);
-    let rollout = Rollout::new(name, request, stored.value.as_ref(), from, fastrand::u16(..), engine.now());
+    let group = engine.with_order_checked(engine.existing_group(name).await?).await?;
+    check(&group, &request, role)?;
+    let mut stored = engine.store.load::<Rollout>(name).await?;
+    if let Some(mut waiting) = stored.value.clone().filter(|it| it.goes_ahead_on(&request, &group.policy())) {
+        waiting.go_ahead(request);
+        engine.store.save(&mut stored, &waiting).await?;
+        wake(engine, name).await;
+        return Ok(waiting);
+    }
+    refuse_if_active(&stored)?;
+    let (from, broken) =
+        engine.store.get::<LastSeen>(name).await?.map(|seen| (seen.target, seen.repairs.due)).unzip();
+    let mut rollout =
+        Rollout::new(name, request, stored.value.as_ref(), from, fastrand::u16(..), engine.now());
+    rollout.set_broken(broken.unwrap_or_default());
     lock::start(engine, stored, &rollout).await.map(|()| rollout)
 }
 
 /// Starts again what the last rollout did not finish, or rolled back, with the same settings.
 pub async fn retry(engine: &Engine, name: &str, asked: &Request, role: Role) -> Result<Rollout> {
     let group = engine.existing_group(name).await?;
-    let stored = unlocked(&engine.store, name).await?;
+    let stored = engine.store.load::<Rollout>(name).await?;
+    refuse_if_active(&stored)?;
     let none =
         || format!("{name} has no unfinished rollout. To start one: changeover roll {}", argument(name));
-    let last = stored.value.as_ref().filter(|it| it.outcome() != Some(Outcome::Succeeded));
+    let last = stored.value.as_ref().filter(|it| it.last_of_note().outcome() != Some(Outcome::Succeeded));
     let last = last.ok_or_else(|| Error::Refused(none()))?;
-    let request = last.request.clone().repeated(asked, &group);
+    let request = last.last_of_note().request.clone().repeated(asked, &group);
     check(&group, &request, role)?;
     let rollout = last.retried(request, engine.aws.target(&group).await?, fastrand::u16(..), engine.now());
     lock::start(engine, stored, &rollout).await.map(|()| rollout)
@@ -46,7 +60,14 @@ pub async fn rollback(engine: &Engine, name: &str, asked: &Request, role: Role) 
     refuse(group.why_unmanaged())?;
     let stored = engine.store.load::<Rollout>(name).await?;
     let cannot = |why: &str| Err(Error::Refused(format!("{name} cannot be rolled back: {why}")));
-    let Some(last) = &stored.value else { return cannot("it has had no rollout") };
+    let Some(latest) = &stored.value else { return cannot("it has had no rollout") };
+    if latest.is_active() && latest.is_upkeep() {
+        return cannot(&format!(
+            "it is replacing old or broken instances. First: changeover abort {}",
+            argument(name)
+        ));
+    }
+    let last = latest.last_change();
     if last.outcome() == Some(Outcome::RolledBack) {
         return cannot("its last rollout is rolled back already");
     }
@@ -61,13 +82,11 @@ pub async fn rollback(engine: &Engine, name: &str, asked: &Request, role: Role) 
     if last.is_active() {
         return orders::give(engine, name, Verb::Rollback, &asked.by, asked.id).await;
     }
-    let rollout = last.undoing(asked, fastrand::u16(..), engine.now());
+    let rollout = latest.undoing(asked, fastrand::u16(..), engine.now());
     lock::start(engine, stored, &rollout).await.map(|()| rollout)
 }
 
-async fn unlocked(store: &Store, name: &str) -> Result<Stored<Rollout>> {
-    let stored = store.load::<Rollout>(name).await?;
+fn refuse_if_active(stored: &Stored<Rollout>) -> Result<()> {
     let active = stored.value.as_ref().filter(|rollout| rollout.is_active());
-    refuse(active.map(|active| format!("{name} has a rollout in progress: {}", active.status)))?;
-    Ok(stored)
+    refuse(active.map(|active| format!("{} has a rollout in progress: {}", stored.name, active.status)))
 }

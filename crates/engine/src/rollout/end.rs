@@ -1,4 +1,4 @@
-//! Recording and announcing that a rollout has ended.
+//! Recording and announcing that a rollout has ended, and reading those that have.
 
 use changeover_core::rollout::{Orders, Rollout, WaitMode, alerts};
 use changeover_core::time::seconds;
@@ -53,4 +53,21 @@ pub async fn tell(engine: &Engine, state: ExecutionState, rollout: &Rollout) -> 
         }
         _ => state.ended(rollout),
     }
+}
+
+/// A group's rollouts that have ended, newest first.
+pub async fn past_rollouts(store: &Store, group: &str) -> Result<Vec<Rollout>> {
+    let records = store.get_all::<PastRollout>(&format!("{group}:")).await?.into_values();
+    // The prefix of a group named `set` is that of every set, too.
+    let mut past: Vec<Rollout> = records.map(|it| it.0).filter(|rollout| rollout.group == group).collect();
+    past.sort_by_key(|rollout| std::cmp::Reverse(rollout.lock.ended));
+    Ok(past)
+}
+
+/// The same, after the one in progress.
+pub async fn all_rollouts(store: &Store, group: &str) -> Result<Vec<Rollout>> {
+    // A rollout joins the past ones before it gives up the group's record, so in this order none is missed.
+    let (latest, all) = (store.get::<Rollout>(group).await?, past_rollouts(store, group).await?);
+    let latest = latest.filter(|latest| all.iter().all(|past| past.id != latest.id));
+    Ok(latest.into_iter().chain(all).collect())
 }

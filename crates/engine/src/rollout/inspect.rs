@@ -3,10 +3,14 @@
 use changeover_core::planner::Observation;
 use changeover_core::rollout::Inspection;
 
+use super::waves;
 use crate::{Engine, Result, placement, tasks, way_back};
 
 /// Afterwards the planner never asks for the same again, even if it turns out not to exist.
 pub async fn inspect(engine: &Engine, seen: &mut Observation, what: &Inspection) -> Result<()> {
+    if *what == Inspection::GroupsAhead {
+        seen.fleet.groups_ahead = Some(Box::pin(waves::read(engine, seen)).await?);
+    }
     let (aws, Observation { rollout, fleet, .. }) = (&engine.aws, seen);
     match (what, &mut fleet.cluster) {
         // Restoring must end even when a template can no longer be read.
@@ -20,7 +24,7 @@ pub async fn inspect(engine: &Engine, seen: &mut Observation, what: &Inspection)
         (Inspection::FailedLaunches, _) => {
             fleet.has_failed_launches = Some(aws.has_failed_launches(&rollout.group, rollout.started).await?)
         }
-        (_, None) => {}
+        (Inspection::GroupsAhead, _) | (_, None) => {}
         (Inspection::Hosts(instances), Some(cluster)) => {
             tasks::on_hosts(aws, cluster, instances).await?;
             placement::read(aws, cluster).await?;

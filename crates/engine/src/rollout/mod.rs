@@ -15,9 +15,11 @@ mod preview;
 pub(crate) mod sets;
 mod state;
 pub mod wake;
+mod waves;
 
 pub use self::act::act;
+pub use self::end::{all_rollouts, past_rollouts};
 pub use self::lock::EndedExecution;
 pub use self::plan::plan;
-pub use self::preview::{Preview, Region, past_rollouts};
+pub use self::preview::{Preview, Region};
 pub use self::state::{Execution, ExecutionState};

@@ -16,7 +16,7 @@ use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
 use crate::records::ClusterTurn;
 use crate::store::{Store, Stored};
-use crate::{Engine, Result, Unless, each, members, placement, tasks};
+use crate::{Engine, Result, Unless, each, freeze, members, placement, tasks};
 
 /// The group with its target, and what EC2 says of the members that the rollout does not know yet.
 pub async fn read_members(
@@ -97,15 +97,21 @@ async fn read_workload(
     Ok(())
 }
 
-/// What else is going on in the group: other updates, alarms, failed launches and the warm pool.
+/// What else is going on in the group: other updates, alarms, failed launches, a freeze and the warm pool.
 async fn read_group(engine: &Engine, seen: &mut Observation) -> Result<()> {
     let (aws, group) = (&engine.aws, &seen.fleet.group);
     let names = if seen.rollout.is_rolling_back() { &[][..] } else { &seen.policy.alarms };
     let alarms = aws.alarms_not_ok(names, seen.rollout.alarms_count_since());
     let failed_launch =
         async { if group.is_short() { aws.failed_launch(&group.name).await } else { Ok(None) } };
-    let found = futures_util::try_join!(conflicting_update(aws, group), alarms, failed_launch)?;
-    (seen.fleet.conflicting_update, seen.fleet.alarms, seen.fleet.failed_launch) = found;
+    let freeze = async {
+        match seen.rollout.is_rolling_back() {
+            true => Ok(None),
+            false => Ok(freeze::read(&engine.store).await?.of(&group.name, aws.now())),
+        }
+    };
+    let found = futures_util::try_join!(conflicting_update(aws, group), alarms, failed_launch, freeze)?;
+    (seen.fleet.conflicting_update, seen.fleet.alarms, seen.fleet.failed_launch, seen.fleet.freeze) = found;
 
     let mut warm = aws.warm_pool(group).await?;
     warm.retain(|member| member.lifecycle != Lifecycle::Gone);

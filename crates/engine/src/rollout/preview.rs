@@ -7,9 +7,7 @@ use changeover_core::{Group, Target};
 
 use super::inspect::inspect;
 use super::observe::{observe, read_members};
-use crate::records::PastRollout;
 use crate::status::Subject;
-use crate::store::Store;
 use crate::{Engine, Result, way_back};
 
 pub struct Preview {
@@ -58,9 +56,15 @@ impl Preview {
 
     async fn towards(engine: &Engine, subject: Subject, target: Target, request: Request) -> Result<Preview> {
         let (from, cluster) = subject.last_seen.clone().map(|seen| (seen.target, seen.cluster)).unzip();
+        let broken = subject
+            .last_seen
+            .as_ref()
+            .filter(|_| subject.active().is_none())
+            .map(|seen| seen.repairs.due.clone());
         let mut rollout =
             Rollout::new(&subject.group.name, request, subject.latest.as_ref(), from, 0, engine.now());
         rollout.set_cluster(cluster.flatten());
+        rollout.set_broken(broken.unwrap_or_default());
         let mut group = subject.group.clone();
         if let Some(active) = subject.active() {
             group.sizes = active.restore.sizes.as_ref().map_or(group.sizes, |sizes| sizes.baseline);
@@ -92,13 +96,4 @@ impl Preview {
         let past_limit = Blocker::past_limit(self.subject.group.members.len(), region.managed);
         Ok(findings::rollout::obstacles(&self.seen.context(), past_limit))
     }
-}
-
-/// A group's rollouts that have ended, newest first.
-pub async fn past_rollouts(store: &Store, group: &str) -> Result<Vec<Rollout>> {
-    let records = store.get_all::<PastRollout>(&format!("{group}:")).await?.into_values();
-    // The prefix of a group named `set` is that of every set, too.
-    let mut past: Vec<Rollout> = records.map(|it| it.0).filter(|rollout| rollout.group == group).collect();
-    past.sort_by_key(|rollout| std::cmp::Reverse(rollout.lock.ended));
-    Ok(past)
 }

@@ -117,6 +117,17 @@ impl Fleet {
                     self.after(lasts, Due::Reconnect(host));
                 }
             }
+            Action::ImpairRuntime { instance, lasts } => {
+                let host = self.host_named(instance)?;
+                self.set_impaired(host, true);
+                if let Some(lasts) = lasts.map(|period| self.random.draw(period)) {
+                    self.after(lasts, Due::RuntimeRecovers(host));
+                }
+            }
+            Action::BreakNextLaunch { group } => {
+                let id = self.live_group(group)?;
+                self.groups[id].tally.launches_to_break += 1;
+            }
             Action::RegisterAgain { instance } => {
                 let host = &self.hosts[self.host_named(instance)?];
                 self.register_again(host.instance, host.cluster);

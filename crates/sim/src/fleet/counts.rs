@@ -42,6 +42,8 @@ counts! {
 #[derive(Default)]
 pub(super) struct GroupTally {
     pub launched: u32,
+    /// How many of its next instances will never join their cluster.
+    pub launches_to_break: u32,
     /// In the order that the boots began.
     pub boot_seconds: Vec<f64>,
     /// Names, in the order that they powered off.

@@ -26,7 +26,8 @@ impl Fleet {
 
         let is_crashed = matches!(&instance.flaw, Some(Flaw::Crashes(name)) if *name == spec.name);
         let cannot_start = matches!(&instance.flaw, Some(Flaw::CannotStart(name)) if *name == spec.name);
-        if cannot_start || (service.fails_at_start && self.now < service.outage_ends) {
+        let is_impaired = self.hosts[self.tasks[task].host].state.now().impaired;
+        if cannot_start || is_impaired || (service.fails_at_start && self.now < service.outage_ends) {
             if let Some(group) = instance.group.filter(|_| cannot_start) {
                 self.groups[group].tally.first_doomed.get_or_insert(self.now);
             }

@@ -50,6 +50,7 @@ impl HostStatus {
 pub(super) struct HostState {
     pub status: HostStatus,
     pub connected: bool,
+    pub impaired: bool,
     pub free: Room,
     pub ports: Vec<u16>,
     /// Tasks that run and are meant to. One that is being stopped is in neither count.
@@ -105,6 +106,7 @@ impl Fleet {
         let state = HostState {
             status: HostStatus::Active,
             connected,
+            impaired: false,
             free: self.instances[instance].room,
             ports: RESERVED_PORTS.into(),
             running: 0,
@@ -178,6 +180,19 @@ impl Fleet {
         }
         self.note_instance(instance, Kind::AgentConnected);
         self.host_changed(id);
+    }
+
+    /// ECS only reports this. It goes on placing tasks there.
+    pub(super) fn set_impaired(&mut self, id: HostId, impaired: bool) {
+        let host = &mut self.hosts[id];
+        if self.instances[host.instance].is_powered()
+            && std::mem::replace(&mut host.state.change(self.now).impaired, impaired) != impaired
+        {
+            self.note_instance(
+                self.hosts[id].instance,
+                if impaired { Kind::Impaired } else { Kind::RuntimeRecovered },
+            );
+        }
     }
 
     /// Ends every task of a machine that lost power, and returns how many that killed.

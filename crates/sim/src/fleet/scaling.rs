@@ -95,6 +95,9 @@ impl Fleet {
             .or_else(|| zones.into_iter().find_map(|zone| self.launch_machine(group, zone)))?;
         let state = &mut self.groups[group];
         state.tally.launched += 1;
+        if let Some(left) = state.tally.launches_to_break.checked_sub(1) {
+            (state.tally.launches_to_break, self.instances[id].flaw) = (left, Some(Flaw::NoAgent));
+        }
         self.instances[id].protected = state.spec.capacity_provider;
         if let Some(lifetime) = state.spec.max_lifetime.map(|lifetime| self.random.draw(lifetime)) {
             self.after(lifetime, Due::Expire(id));

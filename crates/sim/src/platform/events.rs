@@ -158,7 +158,7 @@ impl Cloud {
     pub(super) fn publish_call(&mut self, input: &Input) -> Result<Value, ApiError> {
         let (topic, message) = (input.required_str("TopicArn")?, input.required_str("Message")?);
         let subject = input.str("Subject");
-        input.ignore(&["MessageAttributes"]);
+        let attributes = message_attributes(input)?;
         input.finish()?;
         if !self.stack.topics.values().any(|arn| arn == topic) {
             return Err(ApiError { status: 404, ..ApiError::new("NotFound", "Topic does not exist") });
@@ -172,6 +172,11 @@ impl Cloud {
             return Err(input.invalid("Invalid parameter: Subject"));
         }
         self.recorded.usage.publishes += 1;
+        if self.stack.topics.get(ALERT_TOPIC).is_some_and(|alerts| alerts == topic) {
+            self.recorded
+                .messages
+                .push(json!({ "subject": subject, "text": message, "attributes": attributes }));
+        }
         Ok(json!({ "MessageId": self.publish(topic, subject, message) }))
     }
 
@@ -228,4 +233,21 @@ impl Cloud {
         }
         Ok(json!({ "FailedEntryCount": failed, "Entries": entries }))
     }
+}
+
+/// By name. Only text is modelled.
+fn message_attributes(input: &Input) -> Result<Value, ApiError> {
+    let entries = input.child("MessageAttributes").map(|it| it.children("entry")).unwrap_or_default();
+    let attribute = |entry: &Input| {
+        let (name, value) =
+            (entry.required_str("Name")?, entry.child("Value").ok_or_else(|| entry.missing("Value"))?);
+        match (value.required_str("DataType")?, value.required_str("StringValue")?) {
+            ("String", "") => {
+                Err(input.invalid(format!("The message attribute '{name}' must contain a non-empty value.")))
+            }
+            ("String", text) => Ok((name.to_owned(), text.to_owned())),
+            (kind, _) => Err(ApiError::not_modelled(format_args!("message attributes of type {kind}"))),
+        }
+    };
+    entries.iter().map(attribute).collect()
 }

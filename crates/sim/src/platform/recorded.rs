@@ -20,6 +20,8 @@ const PER_CUSTOM_EVENT: f64 = 0.000_001;
 pub struct Recorded {
     pub usage: Usage,
     pub alerts: Vec<String>,
+    /// Those that a function published, each with its subject and attributes.
+    pub messages: Vec<Value>,
     pub events: Vec<String>,
     pub denied: BTreeSet<String>,
     pub rights_used: BTreeSet<(String, String)>,
@@ -96,6 +98,7 @@ impl Cloud {
         result["broken"] = json!(self.broken());
         result["settled"] = self.is_settled().into();
         result["alerts"] = json!(alerts);
+        result["messages"] = json!(self.recorded.messages);
         result["events"] = json!(events);
         result["denied"] = json!(denied);
         result["outside_writes"] = json!(outside_writes);

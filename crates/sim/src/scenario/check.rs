@@ -377,7 +377,9 @@ impl Names<'_> {
                 )?;
                 self.group(place, "group", group)
             }
-            Action::AddZone { group } | Action::DeleteGroup { group } => self.group(place, "group", group),
+            Action::AddZone { group } | Action::BreakNextLaunch { group } | Action::DeleteGroup { group } => {
+                self.group(place, "group", group)
+            }
             Action::Terminate { instance, .. }
             | Action::MarkUnhealthy { instance }
             | Action::Protect { instance }
@@ -388,6 +390,7 @@ impl Names<'_> {
             Action::PowerOff { instance }
             | Action::SpotInterruption { instance }
             | Action::DisconnectAgent { instance, .. }
+            | Action::ImpairRuntime { instance, .. }
             | Action::StopSsmAgent { instance }
             | Action::RegisterAgain { instance } => self.instance(place, "instance", instance),
             Action::Tag { group, node, instance, .. } | Action::Untag { group, node, instance, .. } => {

@@ -125,6 +125,16 @@ pub enum Action {
         #[serde(rename = "for")]
         lasts: Option<Period>,
     },
+    /// ECS reports it IMPAIRED. Its tasks go on running, and no other can start there.
+    ImpairRuntime {
+        instance: String,
+        #[serde(rename = "for")]
+        lasts: Option<Period>,
+    },
+    /// The group's next instance never joins its cluster, although its image is sound.
+    BreakNextLaunch {
+        group: String,
+    },
     RegisterAgain {
         instance: String,
     },

@@ -59,7 +59,7 @@ pub async fn run(args: Args, account: &mut Account) -> anyhow::Result<ExitCode> 
     if status.is_some() {
         let mut records = Records::read(engine).await?;
         let (chosen, all) = match &args.group {
-            Some(name) => (vec![engine.existing_group(name).await?], None),
+            Some(name) => (vec![engine.with_order_checked(engine.existing_group(name).await?).await?], None),
             None => {
                 let all = engine.groups().await?;
                 (all.iter().filter(|it| wants_changeover(it)).cloned().collect(), Some(all))
@@ -204,6 +204,7 @@ async fn think_through(
         status.troubles.into_iter().filter(|trouble| impassable.iter().all(|it| it.check != trouble.check)),
     );
     found.extend(findings::rollout::no_way_back(&cx));
+    found.extend(status.freeze.as_ref().map(|freeze| findings::rollout::frozen(&status.group, freeze)));
     if status.state == State::Failed || (status.rollout.is_some() && !status.phase.is_moving()) {
         let fix = status.advice.unwrap_or_else(|| "See changeover history.".into());
         let level = if status.launches_failed_source { Level::Problem } else { Level::Warning };

@@ -19,7 +19,8 @@ impl Script {
         let mut settings: BTreeMap<&str, String> = given.collect();
         // Where nothing is published, `roll` would only add an alert about the outdated instances.
         settings.insert("mode", if is_new_image { "roll" } else { "drain" }.to_owned());
-        settings.remove("hook");
+        // The simulated group is alone, has its own hook, and rolls once.
+        settings.retain(|name, _| !matches!(*name, "hook" | "after" | "soak" | "max-age" | "repair-after"));
 
         if let Some(window) = &policy.window {
             settings.remove("window");

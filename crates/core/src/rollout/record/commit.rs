@@ -30,6 +30,9 @@ impl Rollout {
                 // The step that was refused is no longer being tried.
                 self.0.refused.take_if(|_| *wait != Wait::Settling);
                 let since = self.note_wait(wait, now);
+                if matches!(wait, Wait::Unclean { .. }) {
+                    self.0.progress.unclean = Some(now);
+                }
                 if *wait == Wait::WarmPool && passed(since, DISCARD_AGAIN, now) {
                     self.0.progress.discarded.clear();
                 }
@@ -202,8 +205,9 @@ impl Rollout {
         for member in fleet.group.members.iter().filter(|member| ids.contains(&member.id)) {
             let failed = self.instances.get(&member.id).is_some_and(|record| record.down_since.is_some());
             match self.role(member) {
-                Role::Replace(_) => {
-                    [&mut self.0.progress.terminated, &mut self.0.replaced].into_iter().for_each(count)
+                Role::Replace(reason) => {
+                    [&mut self.0.progress.terminated, &mut self.0.replaced].into_iter().for_each(count);
+                    self.note_replacement(&member.id, reason, terminated);
                 }
                 Role::New if failed => count(&mut self.0.progress.failures),
                 _ => {}

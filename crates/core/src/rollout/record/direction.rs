@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Progress, Rollout};
 use crate::policy::{Mode, OnFailure, Policy};
-use crate::rollout::{Decision, Direction, Ending, Orders, Outcome, Step, Verb, Wait};
+use crate::rollout::{Decision, Direction, Ending, Orders, Outcome, Request, Scope, Step, Verb, Wait};
 use crate::time::seconds;
 
 impl Rollout {
@@ -38,6 +38,14 @@ impl Rollout {
             Some(Mode::Off) => self.halt(Outcome::Aborted, "changeover:mode was set to off".into()),
             None => self.halt(Outcome::Aborted, "the group has no changeover:mode tag".into()),
         }
+    }
+
+    /// Whether it waits for the groups ahead, and this request for a rollout ends that.
+    pub fn goes_ahead_on(&self, request: &Request, policy: &Policy) -> bool {
+        self.awaits_groups_ahead(policy) && request.scope == Scope::Outdated && !request.follows_waves
+    }
+    pub fn go_ahead(&mut self, request: Request) {
+        self.0.request = request;
     }
 
     /// Applies those that are new since the last pass.
@@ -124,7 +132,8 @@ impl Rollout {
                 self.0.skipped = skipped;
                 self.halt(outcome, reason);
             }
-            Decision::Begin => self.0.underway = Some(now),
+            Decision::Begin => (self.0.underway, self.0.progress.released) = (Some(now), true),
+            Decision::Release => self.0.progress.released = true,
             Decision::SetTotal(total) => self.0.progress.total = total,
             Decision::Repointed(what) => {
                 if let Direction::Back { changed, .. } = &mut self.0.direction {
@@ -136,7 +145,7 @@ impl Rollout {
             Decision::PassBarrier(barrier) => self.0.progress.pass(barrier),
             Decision::ReplaceForZones(id) => {
                 self.0.progress.corrections += 1;
-                self.mark(&[id], |record| record.asked = true);
+                self.mark(&[id], |record| (record.asked, record.why) = (true, None));
             }
             Decision::Keep { desired, instances, obstacle } => {
                 self.0.restore.keep(desired, instances, obstacle)

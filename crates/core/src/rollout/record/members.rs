@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Direction, InstanceRecord, Progress, Rollout, Scope};
 use crate::planner::zones;
 use crate::policy::Policy;
-use crate::rollout::SizeBaseline;
+use crate::rollout::{Outcome, Request, SizeBaseline};
 use crate::set::is_set;
 use crate::text::some_of;
 use crate::time::passed;
@@ -133,7 +133,7 @@ impl Rollout {
                 });
             }
         }
-        self.follow(&fleet.target, now);
+        self.follow(fleet, policy, now);
         if !self.has_observed() {
             let (before, sizes) = (self.0.recent.sizes.take(), fleet.group.sizes);
             self.0.restore.sizes =
@@ -143,11 +143,20 @@ impl Rollout {
         }
     }
 
-    fn follow(&mut self, target: &Target, now: Timestamp) {
-        let earlier = self.targets.current.clone();
+    fn follow(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
+        let (target, earlier) = (&fleet.target, self.targets.current.clone());
         if earlier.as_ref() == Some(target) || (self.ending().is_some() && earlier.is_some()) {
             return;
         }
+        if earlier.is_some() && self.is_upkeep() && self.last_change().did_not_finish(target) {
+            return self.halt(
+                Outcome::Aborted,
+                format!("the group launches {target} again, which an earlier rollout did not finish"),
+            );
+        }
+        // A fix must not wait for other groups while instances of the failed source are in service.
+        let mut staying = fleet.group.members.iter().filter(|member| member.lifecycle.is_staying());
+        let is_fix = self.targets.failed && staying.any(|member| self.is_from_tried_target(member));
         self.0.recent.expect(target);
         if let Some(earlier) = &earlier {
             self.note_replaced(earlier.clone(), now);
@@ -158,6 +167,13 @@ impl Rollout {
             (self.0.targets.previous, self.0.targets.tried) = (earlier.clone(), Vec::new());
         }
         let change_undone = earlier.is_some() && self.targets.previous.as_ref() == Some(target);
+        if let Some(earlier) = earlier.filter(|_| !self.is_rolling_back()) {
+            let request = &mut self.0.request;
+            if request.scope == Scope::Upkeep && policy.rolls_on(target.moved_only_by_aws(&earlier)) {
+                *request = Request::for_change();
+            }
+            request.follows_waves = request.scope != Scope::Upkeep && !change_undone && !is_fix;
+        }
         if !self.is_rolling_back() && !change_undone {
             let targets = &mut self.0.targets;
             targets.failed &= targets.tried.last() == Some(target);
@@ -192,16 +208,12 @@ impl Rollout {
 
     fn note_first_members(&mut self, fleet: &Fleet, policy: &Policy, now: Timestamp) {
         let members = &fleet.group.members;
+        self.note_asked(fleet, policy, now);
         for member in members {
-            let asked = match &self.request.scope {
-                Scope::Outdated => false,
-                Scope::All => true,
-                Scope::Instances(ids) => ids.contains(&member.id),
-            };
             let current = self.match_of(&fleet.target, member) != Match::Outdated;
             let record = self.0.instances.entry(member.id.clone()).or_default();
             let young = record.launched.is_none_or(|at| !passed(at, policy.ready_timeout, now));
-            (record.asked, record.booting) = (asked, current && young && !asked);
+            record.booting = current && young && !record.asked;
         }
         if !self.is_rolling_back() {
             let in_use =

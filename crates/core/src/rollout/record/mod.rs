@@ -5,6 +5,8 @@
 //! | `lock` | which execution may act |
 //! | `direction` | where it is heading, on an operator's order or a decision |
 //! | `members` | the targets, and what EC2 says of each instance |
+//! | `reasons` | which instances go, and why |
+//! | `upkeep` | what a rollout for age or repair keeps of the one before |
 //! | `recent` | what a stale read could still show |
 //! | `retry` | the return to a source that was rolled back |
 //! | `track` | what an observation shows of the last step, the gates and proof |
@@ -15,11 +17,13 @@ mod direction;
 mod lock;
 mod members;
 mod progress;
+mod reasons;
 mod recent;
 mod restore;
 mod retry;
 mod services;
 mod track;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, Not};
@@ -33,14 +37,17 @@ pub use self::members::Change;
 use self::members::Targets;
 pub use self::progress::Barrier;
 use self::progress::Progress;
+pub use self::reasons::Replaced;
 use self::recent::Recent;
 use self::restore::ToRestore;
 pub use self::restore::{Kept, Retyping, Taken};
 pub use self::services::{ServiceBaseline, ServiceRecord};
-use super::{Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Request, Scope, Waiting};
+use super::{
+    Direction, Ending, InstanceRecord, Order, Outcome, PendingStep, Reason, Request, Scope, Waiting,
+};
 use crate::policy::Policy;
 use crate::set::is_set;
-use crate::{InstanceId, Target, Units};
+use crate::{Group, InstanceId, Target, Units};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -115,6 +122,19 @@ pub struct Fields {
     pub status: String,
     /// Instances terminated, over all targets.
     pub replaced: u32,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replacements: BTreeMap<Reason, Replaced>,
+    /// The instances to repair, until the first observation has marked them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    broken: BTreeMap<InstanceId, Reason>,
+    /// The reasons for which instances were found too old or broken at the start.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub upkeep_for: BTreeSet<Reason>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_upkeep: Option<Box<Rollout>>,
+    /// How long a freeze or the groups ahead have held it since it began.
+    #[serde(default, skip_serializing_if = "SignedDuration::is_zero")]
+    held_for: SignedDuration,
     /// Outdated instances that the policy said to leave.
     pub skipped: u32,
 }
@@ -141,6 +161,9 @@ impl Rollout {
         let failed = !tried.is_empty() && unfinished.is_some_and(|last| last.targets.failed);
         Rollout(Fields {
             lock: Lock::new(group, &id, 1),
+            before_upkeep: last
+                .filter(|_| request.scope == Scope::Upkeep)
+                .and_then(Rollout::kept_through_upkeep),
             recent: last.map(|last| Recent::handed_on(last, now)).unwrap_or_default(),
             targets: Targets { since: now, tried, previous, failed, ..Targets::default() },
             id,
@@ -154,15 +177,16 @@ impl Rollout {
         })
     }
 
-    /// The rollout that undoes this one, which has ended.
+    /// The rollout that undoes the last change. This one has ended.
     pub fn undoing(&self, asked: &Request, random: u16, now: Timestamp) -> Rollout {
+        let undone = self.last_change();
         let (by, request) =
-            (&asked.by, Request { overrides: self.request.overrides.clone(), ..asked.clone() });
+            (&asked.by, Request { overrides: undone.request.overrides.clone(), ..asked.clone() });
         let mut rollback =
-            Rollout::new(&self.group, request, None, self.targets.previous.clone(), random, now);
+            Rollout::new(&self.group, request, None, undone.targets.previous.clone(), random, now);
         rollback.0.recent = Recent::handed_on(self, now);
-        rollback.0.targets.tried.clone_from(&self.targets.tried);
-        rollback.0.targets.change.clone_from(&self.targets.change);
+        rollback.0.targets.tried.clone_from(&undone.targets.tried);
+        rollback.0.targets.change.clone_from(&undone.targets.change);
         rollback.roll_back(format!("{by} asked for a rollback"));
         rollback
     }
@@ -170,6 +194,11 @@ impl Rollout {
     /// Whether it has carried out the request with this id, as its start or as an order.
     pub fn has_served(&self, id: Option<u32>) -> bool {
         id.is_some() && (self.request.id == id || self.orders.iter().any(|order| order.id == id))
+    }
+
+    /// False if an earlier group of the same name has left it behind.
+    pub fn is_of(&self, group: &Group) -> bool {
+        group.created.is_none_or(|at| self.started.as_second() >= at.as_second())
     }
 
     pub fn is_active(&self) -> bool {
@@ -206,8 +235,7 @@ impl Rollout {
 
     /// Whether it has ended, and found this target to be bad.
     pub fn has_failed_with(&self, target: &Target) -> bool {
-        let failed = self.targets.failed && self.outcome().is_some_and(|it| it != Outcome::Succeeded);
-        failed && self.targets.tried.contains(target)
+        self.targets.failed && self.did_not_finish(target)
     }
 
     /// The target to go by once it has ended, so that restoring works even when a template can no longer be read.
@@ -250,6 +278,17 @@ impl Rollout {
         self.is_active()
             && self.underway.is_some()
             && !self.waiting.as_ref().is_some_and(|it| it.may_last(self.observed))
+    }
+
+    /// Whether the groups that `after` names have yet to let it go on.
+    pub fn awaits_groups_ahead(&self, policy: &Policy) -> bool {
+        let is_forward = self.is_active() && self.direction == Direction::Forward;
+        is_forward && self.request.follows_waves && !self.progress.released && !policy.after.is_empty()
+    }
+
+    /// When it runs past this timeout.
+    pub fn times_out(&self, limit: SignedDuration) -> Option<Timestamp> {
+        self.underway.map(|began| began + self.held_for + limit)
     }
 
     /// Until it has, it has changed nothing.

@@ -81,6 +81,12 @@ pub struct Progress {
     /// When it last gave up launching an instance beyond the surge.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub borrowing_failed: Option<Timestamp>,
+    /// It no longer waits for the groups ahead.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub released: bool,
+    /// When one of those was last seen not to run clean, which starts the soak afresh.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unclean: Option<Timestamp>,
 }
 
 /// A point that no further instance passes until a wait is over.

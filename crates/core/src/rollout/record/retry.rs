@@ -3,19 +3,23 @@
 use jiff::Timestamp;
 
 use super::Rollout;
+use super::recent::Recent;
 use crate::Target;
 use crate::policy::Policy;
 use crate::rollout::{ACT_WITHIN, Action, Ending, Outcome, PendingStep, Request, StateName, Step, Wait};
 use crate::time::{STALE, passed, seconds};
 
 impl Rollout {
-    /// The rollout that starts this one again, which has ended. The group launches `present`.
+    /// The rollout that starts the last one of note again. This one has ended, and the group launches `present`.
     pub fn retried(&self, request: Request, present: Target, random: u16, now: Timestamp) -> Rollout {
+        let last = self.last_of_note();
+        let targets = &last.targets;
         let was_pointed_back =
-            self.targets.current.as_ref() == Some(&present) && !self.targets.tried.contains(&present);
-        let failed = self.targets.tried.last().filter(|_| was_pointed_back && self.targets.failed);
-        let from = Some(present.clone()).filter(|_| failed.is_some()).or(self.targets.previous.clone());
-        let mut again = Rollout::new(&self.group, request, Some(self), from, random, now);
+            targets.current.as_ref() == Some(&present) && !targets.tried.contains(&present);
+        let failed = targets.tried.last().filter(|_| was_pointed_back && targets.failed);
+        let from = Some(present.clone()).filter(|_| failed.is_some()).or(targets.previous.clone());
+        let mut again = Rollout::new(&self.group, request, Some(last), from, random, now);
+        again.0.recent = Recent::handed_on(self, now);
         again.0.targets.retrying = failed.map(|failed| (present, failed.clone()));
         again
     }

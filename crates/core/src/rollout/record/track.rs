@@ -9,7 +9,7 @@ use crate::drain::Drain;
 use crate::gates::daemons;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
-use crate::rollout::{ACT_WITHIN, Action, Check, PendingStep, Role};
+use crate::rollout::{ACT_WITHIN, Action, Check, PendingStep, Role, Wait};
 use crate::time::{LONGEST_STALE, STALE, passed, seconds};
 use crate::{Ec2Instances, Fleet, Group, InstanceId};
 
@@ -39,7 +39,9 @@ impl Observation {
         let accounted = rollout.track_step(fleet, now);
         rollout.0.most_desired =
             rollout.most_desired.max(rollout.restore.sizes.as_ref().map(|it| it.baseline.desired));
+        rollout.track_standstill(now);
         rollout.forget_departed(fleet, now);
+        rollout.track_repairs(fleet, policy);
         rollout.track_gates(fleet, policy, now);
         rollout.track_launches(fleet, policy, now);
         rollout.track_services(fleet, now);
@@ -125,6 +127,16 @@ impl Rollout {
         // A process that someone has resumed is no longer ours to resume.
         self.0.restore.suspended.retain(|process| group.suspended.contains(process));
         true
+    }
+
+    fn track_standstill(&mut self, now: Timestamp) {
+        let wait = self.waiting.as_ref().map(|it| it.wait.clone());
+        let Some(wait) = wait.filter(|it| it.is_standstill() && self.underway.is_some()) else { return };
+        // The group has been free to scale in.
+        self.0.most_desired = self.restore.sizes.as_ref().map(|it| it.baseline.desired);
+        if !matches!(wait, Wait::Window { .. }) {
+            self.0.held_for += now.duration_since(self.observed).max(SignedDuration::ZERO);
+        }
     }
 
     fn forget_departed(&mut self, fleet: &Fleet, now: Timestamp) {

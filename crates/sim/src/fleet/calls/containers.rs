@@ -120,9 +120,21 @@ impl Fleet {
     pub(super) fn describe_hosts(&self, input: &Input, seen: Moment) -> Reply {
         let cluster = self.cluster_of(input)?;
         let is_lost = self.loses_items("DescribeContainerInstances");
+        let with_health = match input.list("include")[..] {
+            [] => false,
+            ["CONTAINER_INSTANCE_HEALTH"] => true,
+            _ => return Err(ApiError::not_modelled("the tags of container instances")),
+        };
+        let show = |id: HostId| {
+            let mut description = self.show_host(id, seen)?;
+            if with_health {
+                let status = if self.hosts[id].state.at(seen)?.impaired { "IMPAIRED" } else { "OK" };
+                description["healthStatus"] = json!({ "overallStatus": status, "details": [{ "type": "CONTAINER_RUNTIME", "status": status }] });
+            }
+            Some(description)
+        };
         let items = one_to(input, "containerInstances", 100)?.into_iter().map(|name| {
-            let host =
-                self.host_in(cluster, name).filter(|_| !is_lost).and_then(|host| self.show_host(host, seen));
+            let host = self.host_in(cluster, name).filter(|_| !is_lost).and_then(show);
             (self.item_arn("container-instance", cluster, name), host.ok_or(MISSING))
         });
         Ok(batch("containerInstances", items))
