@@ -27,7 +27,7 @@ pub(super) struct Story {
     images: u32,
     /// Something other than a flaw may fail the rollout.
     may_fail: bool,
-    may_be_stuck: bool,
+    pub may_be_stuck: bool,
 }
 
 impl Story {
@@ -70,7 +70,7 @@ impl Draft {
         story
     }
 
-    fn on_instance(&mut self, at: u32, action: &str, web: &Web) {
+    pub(super) fn on_instance(&mut self, at: u32, action: &str, web: &Web) {
         let number = self.rng.u32(1..=web.instances);
         self.event(at, action);
         self.say("instance", format_args!("web/{number}"));

@@ -124,6 +124,7 @@ impl Draft {
         tags.extend(on_failure.map(|value| ("on-failure", value)));
         web.stalls = on_failure == Some("pause");
         web.rolls_back = can_go_back && matches!(on_failure, None | Some("rollback"));
+        tags.append(&mut self.more_tags);
         self.table("[group.tags]");
         for (name, value) in tags {
             self.say(&format!("\"changeover:{name}\""), value);
@@ -136,7 +137,13 @@ impl Draft {
         }
     }
 
-    fn maybe(&mut self, tags: &mut Tags, percent: u32, name: &'static str, values: &[&'static str]) {
+    pub(super) fn maybe(
+        &mut self,
+        tags: &mut Tags,
+        percent: u32,
+        name: &'static str,
+        values: &[&'static str],
+    ) {
         if self.chance(percent) {
             tags.push((name, self.pick(values)));
         }

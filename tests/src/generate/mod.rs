@@ -7,6 +7,7 @@ mod events;
 mod fleet;
 mod images;
 mod tight;
+mod upkeep;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -25,11 +26,13 @@ pub enum Kind {
     Staler,
     /// Up to three groups share a cluster that is full. A fifth of the images are flawed.
     Tight,
+    /// Waves, ages, repairs, freezes and windows: on top of `Mixed`, or in a chain of groups.
+    Upkeep,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 6] =
-        [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler, Kind::Tight];
+    pub const ALL: [Kind; 7] =
+        [Kind::Mixed, Kind::Flawed, Kind::Noisy, Kind::Stale, Kind::Staler, Kind::Tight, Kind::Upkeep];
 }
 
 /// The text of the scenario for a seed.
@@ -39,6 +42,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         rng: fastrand::Rng::with_seed(seed).fork(),
         text: format!("seed = {seed}\nuntil = \"6h\"\n"),
         vcpu_quota: None,
+        more_tags: Vec::new(),
         staleness: match kind {
             Kind::Stale => Some("1m"),
             Kind::Staler => Some("5m"),
@@ -51,6 +55,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         Kind::Flawed => draft.flawed(),
         Kind::Noisy => draft.noisy(),
         Kind::Tight => draft.tight(),
+        Kind::Upkeep => draft.upkeep(),
     }
     draft.text
 }
@@ -60,6 +65,8 @@ struct Draft {
     text: String,
     staleness: Option<&'static str>,
     vcpu_quota: Option<u32>,
+    /// For `web`, beside those that its fleet draws.
+    more_tags: Vec<(&'static str, &'static str)>,
 }
 
 impl Draft {

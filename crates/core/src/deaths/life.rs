@@ -8,7 +8,7 @@ use crate::time::passed;
 use crate::{Cluster, Host, Stop, TaskDetails};
 
 /// How long ECS is sure to show a stopped task.
-pub(super) const VISIBLE: SignedDuration = SignedDuration::from_hours(1);
+pub const VISIBLE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -45,9 +45,12 @@ pub fn side_of_other(host: &Host, rollout_started: Timestamp) -> Option<Side> {
     host.registered_at.is_some_and(|at| passed(at, VISIBLE, rollout_started)).then_some(Side::Old)
 }
 
-/// The services of which a task has died in the last few minutes. No other's verdict can have worsened.
-pub fn services_to_judge(cluster: &Cluster, now: Timestamp) -> BTreeSet<&str> {
-    let is_recent = |stop: &Stop| stop.is_death() && !passed(stop.at, SignedDuration::from_mins(5), now);
+/// Whoever judges every minute or so need look no further back for a death.
+pub const JUST_NOW: SignedDuration = SignedDuration::from_mins(5);
+
+/// The services of which a task has died `within` this long. No other's verdict can have worsened.
+pub fn services_to_judge(cluster: &Cluster, within: SignedDuration, now: Timestamp) -> BTreeSet<&str> {
+    let is_recent = |stop: &Stop| stop.is_death() && !passed(stop.at, within, now);
     let dead = cluster.stopped.iter().flatten().filter(|it| it.stop.as_ref().is_some_and(is_recent));
     dead.filter_map(|it| it.task.service()).collect()
 }

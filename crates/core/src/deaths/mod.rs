@@ -7,7 +7,7 @@ mod rate;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use self::life::{Life, Side, lives, services_to_judge, side_of_other};
+pub use self::life::{JUST_NOW, Life, Side, VISIBLE, lives, services_to_judge, side_of_other};
 use self::rate::Rate;
 pub use self::rate::Usual;
 use crate::text::counted;

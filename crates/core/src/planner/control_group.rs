@@ -83,7 +83,7 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
     if cluster.stopped.is_none() {
         return Some(Inspection::Stopped.into());
     }
-    let mut names = deaths::services_to_judge(cluster, cx.now);
+    let mut names = deaths::services_to_judge(cluster, deaths::JUST_NOW, cx.now);
     names.extend(progress.outages.keys().chain(progress.suspects.keys()).map(String::as_str));
     names.retain(|name| concerns_group(cx, cluster, name));
     if let Some(inspection) = unread(cluster, names.iter().copied()) {

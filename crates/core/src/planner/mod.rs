@@ -238,9 +238,10 @@ fn succeed(cx: &PlanContext) -> Decision {
         count => format!(", and skipped {count} in standby or protected from scale-in: {}", names.join(" ")),
     };
     let (outcome, reason) = match &cx.rollout.direction {
-        Direction::Back { cause, changed } => {
-            (Outcome::RolledBack, format!("{cause}. {}", changed.as_deref().unwrap_or_default()))
-        }
+        Direction::Back { cause, changed } => (
+            Outcome::RolledBack,
+            format!("{}. {}", cause.trim_end_matches('.'), changed.as_deref().unwrap_or_default()),
+        ),
         _ => (
             Outcome::Succeeded,
             format!("{} {}", sentence::verb(cx), counted(cx.rollout.replaced, "instance")),

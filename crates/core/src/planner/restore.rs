@@ -1,6 +1,6 @@
 //! Putting back everything that a rollout has changed: instances, sizes and processes.
 
-use super::{InstanceView, PlanContext, ids, processes, surplus, waits};
+use super::{InstanceView, PlanContext, ids, processes, surplus, waits, zones};
 use crate::rollout::{Action, Decision, Ending, StateName, Step, Wait};
 use crate::text::option;
 use crate::{CORDON, HostStatus, Lifecycle, strategy};
@@ -17,7 +17,12 @@ pub(super) fn everything(cx: &PlanContext, ending: &Ending) -> Decision {
 
 /// None once the group is as it would be with no rollout.
 pub(super) fn group(cx: &PlanContext) -> Option<Decision> {
-    let suspended: Vec<&str> = cx.rollout.restore.suspended.iter().map(String::as_str).collect();
+    // A rollout that only stands still can even the zones out later, and heeds the gates as it does.
+    let stays = |process: &str| {
+        process == "AZRebalance" && cx.rollout.ending().is_none() && zones::have_become_uneven(cx)
+    };
+    let suspended: Vec<&str> =
+        cx.rollout.restore.suspended.iter().map(String::as_str).filter(|it| !stays(it)).collect();
     let cordoned = ids(&cordoned(cx));
     let instances = put_back(cx, &cx.taken()).or_else(|| {
         (!cordoned.is_empty()).then(|| Step::act(StateName::Restore, Action::Uncordon(cordoned)))

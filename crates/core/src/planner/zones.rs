@@ -43,12 +43,15 @@ pub(super) fn must_end_even(cx: &PlanContext) -> bool {
     cx.rollout.was_even && cx.rollout.restore.suspended.contains("AZRebalance") && !cx.is_weighted()
 }
 
+pub(super) fn have_become_uneven(cx: &PlanContext) -> bool {
+    must_end_even(cx) && spread(&capacity(cx)) > Units(1)
+}
+
 /// An instance to replace once more, where the zones came out uneven all the same. It costs the
 /// launch that Auto Scaling would make anyway.
 pub(super) fn correction(cx: &PlanContext) -> Option<Decision> {
     let zones = capacity(cx);
-    if !must_end_even(cx) || spread(&zones) <= Units(1) || cx.rollout.progress.corrections >= MOST_CORRECTIONS
-    {
+    if !have_become_uneven(cx) || cx.rollout.progress.corrections >= MOST_CORRECTIONS {
         return None;
     }
     // The zone that is short may have no capacity, and then its launch would go elsewhere again.

@@ -38,6 +38,8 @@ fn waiting(rollout: &Rollout, log_group: &str, now: Timestamp) -> Option<Alert> 
     let (group, Waiting { wait, since }) = (&rollout.group, rollout.waiting.as_ref()?);
     let lasted = match wait.urgency() {
         Urgency::NeedsAPerson => String::new(),
+        // Brief troubles could start the soak afresh for ever.
+        _ if matches!(wait, Wait::Unclean { .. }) => " The soak starts afresh.".into(),
         Urgency::IfItLasts if passed(*since, rollout.alert_after, now) => {
             format!(" It has been so for {}.", show_duration(now.duration_since(*since)))
         }

@@ -4,7 +4,7 @@ use changeover_core::planner::{Observation, ids};
 use changeover_core::rollout::Rollout;
 use changeover_core::trigger::LastSeen;
 use changeover_core::waves::{self, Ahead, AwaitedChange, GroupsAhead, Order, Standing};
-use changeover_core::{Group, InstanceId};
+use changeover_core::{Group, InstanceId, deaths};
 
 use super::{aftermath, end};
 use crate::{Engine, Result, each, troubles};
@@ -45,7 +45,7 @@ async fn read_group(
     ahead.alarms = aws.alarms_not_ok(&policy.alarms, Some(since)).await?;
     ahead.troubles = Box::pin(troubles::read(aws, group, cluster)).await?;
     if let Some(rollout) = ahead.last_success() {
-        ahead.deaths = Box::pin(aftermath::dying(aws, group, rollout)).await?;
+        ahead.deaths = Box::pin(aftermath::dying(aws, group, rollout, deaths::VISIBLE)).await?;
     }
     Ok(ahead)
 }

@@ -10,7 +10,7 @@ use super::hooks::Ending;
 use super::instance::{BootStep, Instance, Registration};
 use super::scheduler::Service;
 use super::stage::Stage;
-use super::{Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
+use super::{Due, Fleet, GroupView, InstanceId, InstanceView, Phase, ServiceView, Snapshot, zone_name};
 use crate::scenario::HookResult;
 use crate::time::{Moment, SECOND, seconds};
 
@@ -99,6 +99,7 @@ impl Fleet {
         };
         self.tally.finite_tasks == 0
             && self.tally.late_crashes_show_by <= self.now
+            && !self.timers.values().any(|due| matches!(due, Due::Reconnect(_) | Due::RuntimeRecovers(_)))
             && !self.groups.iter().any(is_busy)
             && !self.services.iter().any(is_troubled)
     }

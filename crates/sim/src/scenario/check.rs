@@ -390,9 +390,15 @@ impl Names<'_> {
             Action::PowerOff { instance }
             | Action::SpotInterruption { instance }
             | Action::DisconnectAgent { instance, .. }
-            | Action::ImpairRuntime { instance, .. }
             | Action::StopSsmAgent { instance }
             | Action::RegisterAgain { instance } => self.instance(place, "instance", instance),
+            // It may name an instance that has yet to be launched.
+            Action::ImpairRuntime { instance, .. } => match instance.rsplit_once('/') {
+                Some((group, number)) if number.parse::<u32>().is_ok_and(|it| it > 0) => {
+                    self.group(place, "instance", group)
+                }
+                _ => self.instance(place, "instance", instance),
+            },
             Action::Tag { group, node, instance, .. } | Action::Untag { group, node, instance, .. } => {
                 match (group, node, instance) {
                     (Some(group), None, None) => self.group(place, "group", group),

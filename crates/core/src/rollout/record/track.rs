@@ -131,10 +131,16 @@ impl Rollout {
 
     fn track_standstill(&mut self, now: Timestamp) {
         let wait = self.waiting.as_ref().map(|it| it.wait.clone());
-        let Some(wait) = wait.filter(|it| it.is_standstill() && self.underway.is_some()) else { return };
+        let Some(wait) =
+            wait.filter(|it| (it.is_standstill() || *it == Wait::Paused) && self.underway.is_some())
+        else {
+            return;
+        };
+        // A launch that was cancelled with the surge is no failure of the next one.
+        self.0.progress.last_change = Some(now);
         // The group has been free to scale in.
         self.0.most_desired = self.restore.sizes.as_ref().map(|it| it.baseline.desired);
-        if !matches!(wait, Wait::Window { .. }) {
+        if !matches!(wait, Wait::Window { .. } | Wait::Paused) {
             self.0.held_for += now.duration_since(self.observed).max(SignedDuration::ZERO);
         }
     }
