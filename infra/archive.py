@@ -22,6 +22,7 @@ COPIED = [
     "LICENSE",
     "README.md",
     "docs",
+    "infra/chat",
     "infra/documents",
     "infra/examples",
     "infra/policies",

@@ -6,7 +6,7 @@ source tests/outside/tools.sh
 use_sam
 [ -x "$TOOLS/asl/node_modules/.bin/asl-validator" ] || npm install --silent --prefix "$TOOLS/asl" asl-validator@4.0.0
 
-for template in infra/template.yaml infra/probe.yaml infra/policies/template.yaml; do
+for template in infra/template.yaml infra/probe.yaml infra/policies/template.yaml infra/chat/template.yaml; do
   sam validate --lint --template "$template"
 done
 

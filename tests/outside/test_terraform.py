@@ -38,8 +38,8 @@ def test_the_settings_are_those_of_the_manual():
 
 
 def test_settings_become_tags(apply):
-    tags = apply(MODULE / "modules/tags", {"settings": {"Max_Surge": 2, "bake": None}})["tags"]
-    assert tags == {"changeover:mode": "roll", "changeover:max-surge": "2"}
+    tags = apply(MODULE / "modules/tags", {"settings": {"Max_Surge": 2, "bake": None, "max_age": "14d"}})["tags"]
+    assert tags == {"changeover:mode": "roll", "changeover:max-surge": "2", "changeover:max-age": "14d"}
 
 
 def test_an_unknown_setting_is_refused(apply):

@@ -21,7 +21,7 @@ enum Command {
         /// Such as 1..10000, which includes both ends
         #[arg(value_parser = range)]
         seeds: RangeInclusive<u64>,
-        /// mixed, flawed, noisy, stale, staler or tight
+        /// mixed, flawed, noisy, stale, staler, tight or upkeep
         #[arg(long, default_value = "mixed", value_parser = kind_named)]
         kind: Kind,
         /// Where the failing scenarios go
@@ -47,7 +47,7 @@ fn range(text: &str) -> anyhow::Result<RangeInclusive<u64>> {
 
 fn kind_named(text: &str) -> anyhow::Result<Kind> {
     let is_named = |kind: &Kind| format!("{kind:?}").eq_ignore_ascii_case(text.trim());
-    Kind::ALL.into_iter().find(is_named).context("it is mixed, flawed, noisy, stale, staler or tight")
+    Kind::ALL.into_iter().find(is_named).context("it is mixed, flawed, noisy, stale, staler, tight or upkeep")
 }
 
 fn main() -> anyhow::Result<ExitCode> {

@@ -21,7 +21,7 @@ impl Draft {
     pub(super) fn faults(&mut self, percent: u32) {
         if self.chance(percent) {
             self.table("[faults]");
-            self.say_one_of("until", &["5m", "10m", "20m"]);
+            self.say_one_of("until", self.fault_spans);
             let rates = [
                 ("throttle", [0.02, 0.1, 0.3]),
                 ("lost-reply", [0.01, 0.03, 0.1]),

@@ -43,6 +43,7 @@ pub fn scenario(kind: Kind, seed: u64) -> String {
         text: format!("seed = {seed}\nuntil = \"6h\"\n"),
         vcpu_quota: None,
         more_tags: Vec::new(),
+        fault_spans: if kind == Kind::Upkeep { &["10m", "40m", "90m"] } else { &["5m", "10m", "20m"] },
         staleness: match kind {
             Kind::Stale => Some("1m"),
             Kind::Staler => Some("5m"),
@@ -65,6 +66,8 @@ struct Draft {
     text: String,
     staleness: Option<&'static str>,
     vcpu_quota: Option<u32>,
+    /// How long the faults may last.
+    fault_spans: &'static [&'static str],
     /// For `web`, beside those that its fleet draws.
     more_tags: Vec<(&'static str, &'static str)>,
 }

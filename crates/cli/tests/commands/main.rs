@@ -6,4 +6,5 @@ mod habits;
 mod reading;
 mod steering;
 mod troubles;
+mod upkeep;
 mod waiting;

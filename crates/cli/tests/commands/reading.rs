@@ -29,7 +29,7 @@ fn plan_shows_what_differs_and_what_it_would_take() {
         assert!((3600..7200).contains(&plan["expected_seconds"].as_i64().unwrap()), "{plan:#}");
 
         cloud.run("plan ' fresh '").gives(0, &["nothing to replace"]);
-        cloud.run("plan full").gives(2, &["no room for service big", "Raise changeover:max-surge"]);
+        cloud.run("plan full").gives(2, &["no room for service big", "Set changeover:max-surge above"]);
         assert_eq!(cloud.json("plan full --max-surge 1")["findings"], json!([]));
 
         let plan = cloud.until("plan legacy", |plan| plan["outdated"][0]["compared_in_full"] == false);

@@ -41,7 +41,7 @@ fn roll_needs_consent_and_then_follows_to_the_end() {
 #[test]
 fn orders_steer_a_rollout_and_history_says_who_gave_them() {
     let cloud = Cloud::serve(WEB, 60);
-    cloud.run("pause web").gives(1, &["no rollout in progress"]);
+    cloud.run("abort web").gives(1, &["no rollout in progress"]);
     cloud.run("roll web -y --checkpoints 1 --approval yes").gives(5, &["changeover approve web"]);
     cloud.run("why web").gives(0, &["waiting for approval", "no set time"]);
     cloud.run("pause web").gives(0, &["pausing"]);

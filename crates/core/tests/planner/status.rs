@@ -21,6 +21,7 @@ fn status(run: &Run, has_new_orders: bool) -> GroupStatus {
         last_seen: None,
         latest: Some(&run.rollout).filter(|it| it.has_observed()),
         has_new_orders,
+        freeze: None,
         members: members.collect(),
         troubles: Default::default(),
         log_group: "logs",

@@ -41,6 +41,11 @@ fn generated_full_clusters_roll_and_end_whole() {
     assert_seeds_pass(Kind::Tight, 15);
 }
 
+#[test]
+fn generated_waves_repairs_and_freezes_keep_every_promise() {
+    assert_seeds_pass(Kind::Upkeep, 30);
+}
+
 /// An outage that begins just as a service first reaches a new instance looks like a bad image.
 #[test]
 fn generated_good_images_are_seldom_rolled_back() {

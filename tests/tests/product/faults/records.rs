@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use changeover_core::deaths::FailedImage;
 use changeover_core::drain::{Drain, DrainedHost};
+use changeover_core::freeze::Freezes;
 use changeover_core::repoint::SeenSources;
 use changeover_core::rollout::{Orders, Rollout};
 use changeover_core::scale_out::Cooldown;
@@ -74,6 +75,7 @@ fn kinds() -> BTreeMap<&'static str, Opener> {
         kind::<DrainedHost>(),
         kind::<Cooldown>(),
         kind::<ByHand>(),
+        kind::<Freezes>(),
     ])
 }
 
