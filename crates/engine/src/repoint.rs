@@ -150,6 +150,11 @@ async fn fixed(aws: &Aws, target: &Target, rollout: &str) -> Result<Target<Refer
                     Some(image) if aws.needs_copy(source).await? => {
                         aws.copy_version(id, *version, &image.id, rollout).await?
                     }
+                    None if aws.has_image_alias(id, *version).await? => {
+                        return Err(Error::Refused(format!(
+                            "it is not known which image {source} used to launch"
+                        )));
+                    }
                     _ => *version,
                 };
                 Reference::Template { id: id.clone(), version: version.to_string(), image: None }

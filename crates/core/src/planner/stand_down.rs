@@ -2,13 +2,11 @@
 
 use super::{PlanContext, State, control_group, pick, processes, restore, waits};
 use crate::rollout::{Decision, Inspection, Role, Step, Wait};
-use crate::{Match, Units, strategy};
+use crate::{Units, strategy};
 
 /// Has the groups ahead read, and fails or releases a rollout that waits for them.
 pub(super) fn follow_groups_ahead(cx: &PlanContext) -> Option<Decision> {
-    let is_change =
-        cx.any(|it| it.is_due() && cx.rollout.match_of(&cx.fleet.target, it.member) == Match::Outdated);
-    if !is_change || !cx.rollout.awaits_groups_ahead(cx.policy) {
+    if cx.rollout.is_upkeep() || !cx.any(|it| it.is_due()) || !cx.rollout.awaits_groups_ahead(cx.policy) {
         return None;
     }
     let Some(ahead) = &cx.fleet.groups_ahead else { return Some(Inspection::GroupsAhead.into()) };

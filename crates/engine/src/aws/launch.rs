@@ -71,6 +71,11 @@ impl Aws {
         Ok(Source::Template { id: id.clone(), version, image })
     }
 
+    pub(crate) async fn has_image_alias(&self, id: &str, version: i64) -> Result<bool> {
+        let found = self.template_version(id, &version.to_string(), false).await?;
+        Ok(image_of(&found).is_some_and(|image| image.starts_with(ALIAS)))
+    }
+
     /// The image that a source launches, whatever its aliases say now.
     pub(crate) async fn image_launched_by(&self, source: &Source) -> Result<Option<String>> {
         Ok(match source {

@@ -83,6 +83,36 @@ decrement = true
 "tasks.killed" = 0
 "#;
 
+/// With nothing to replace, the pass that first sees the copy of the old version also ends the rollback.
+const POINTED_BACK: &str = r#"
+until = "6m"
+event = [
+    { at = "1s", do = "update-launch", group = "web", image = "weekly" },
+    { at = "1s", do = "update-launch", group = "staging", image = "weekly" },
+    { at = "20s", do = "alarm", name = "errors", state = "ALARM" },
+]
+
+[[group]]
+name = "staging"
+desired = 1
+balancer = "target-group"
+tags = { "changeover:mode" = "roll", "changeover:alarms" = "errors" }
+
+[[group]]
+name = "web"
+desired = 1
+balancer = "target-group"
+launch = "ssm-alias"
+tags = { "changeover:mode" = "roll", "changeover:after" = "staging" }
+
+[[alarm]]
+name = "errors"
+
+[expect]
+"rollouts.count" = "<= 2"
+"groups.web.launched" = 0
+"#;
+
 fn survives_a_crash_after_each_call(text: &str) {
     let calls: Vec<u64> = (1..=check(text).result["usage"]["api_calls"].as_u64().unwrap()).collect();
     println!("{} calls", calls.len());
@@ -106,4 +136,10 @@ fn a_rollout_survives_a_crash_after_each_call() {
 #[test]
 fn a_drain_survives_a_crash_after_each_call() {
     survives_a_crash_after_each_call(DRAIN);
+}
+
+#[test]
+fn a_group_that_is_pointed_back_starts_no_rollout_after_any_crash() {
+    assert_eq!(check(POINTED_BACK).result["rollouts"][0]["outcome"], "rolled-back");
+    survives_a_crash_after_each_call(POINTED_BACK);
 }

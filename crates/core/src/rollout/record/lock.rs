@@ -53,10 +53,12 @@ impl Rollout {
         self.0.lock = Lock::new(&self.group, &self.id, self.lock.generation + 1);
     }
 
-    /// This record, still holding the lock, but bound to end as `ended` did.
+    /// This record, still holding the lock, but bound to end as `ended` did. The pass that ended it may also have
+    /// been the first to see the group's target.
     pub fn ending_as(&self, ended: &Rollout) -> Rollout {
         let mut locked = self.clone();
-        locked.0.direction = ended.direction.clone();
+        (locked.0.direction, locked.0.targets) = (ended.direction.clone(), ended.targets.clone());
+        (locked.0.recent, locked.0.skipped) = (ended.recent.clone(), ended.skipped);
         locked
     }
 }

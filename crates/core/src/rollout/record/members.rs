@@ -215,7 +215,12 @@ impl Rollout {
             let young = record.launched.is_none_or(|at| !passed(at, policy.ready_timeout, now));
             record.booting = current && young && !record.asked;
         }
-        if !self.is_rolling_back() {
+        // The instances that a rollback has kept differ from its copy of their version in name only.
+        let follows_rollback = self
+            .before_upkeep
+            .as_ref()
+            .is_some_and(|it| it.has_turned_back() && it.targets.current.as_ref() == Some(&fleet.target));
+        if !self.is_rolling_back() && !follows_rollback {
             let in_use =
                 |target: &Target| members.iter().any(|it| self.match_of(target, it) == Match::Current);
             // Instances do not name a launch configuration that has been deleted.

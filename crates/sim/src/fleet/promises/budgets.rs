@@ -77,11 +77,15 @@ impl InvariantChecker {
             (&fleet.instances[id], self.notes(id), &self.groups[group.0].settings);
         let is_recent = |at: Moment| self.is_news(at + settings.longest("warmup") + MINUTE, fleet.now);
         let has_agent = notes.agent_lost.is_none() || notes.agent_back.is_some_and(|at| !is_recent(at));
+        let is_impaired = instance.host.is_some_and(|host| fleet.hosts[host].state.now().impaired);
+        let may_need_repair =
+            settings.has("repair-after") && (is_impaired || notes.recovered.is_some_and(is_recent));
         let is_judged_by_owner =
             ["check-document", "check-function", "check-reply"].iter().any(|it| settings.has(it));
         instance.healthy
             && instance.flaw.is_none()
             && has_agent
+            && !may_need_repair
             && !is_judged_by_owner
             && !notes.arrived.is_some_and(is_recent)
     }

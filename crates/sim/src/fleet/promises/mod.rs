@@ -94,6 +94,8 @@ struct InstanceNotes {
     arrived: Option<Moment>,
     agent_lost: Option<Moment>,
     agent_back: Option<Moment>,
+    /// When its runtime last recovered.
+    recovered: Option<Moment>,
 }
 
 /// What a call is about to change.
@@ -228,6 +230,7 @@ impl InvariantChecker {
             Kind::Booted | Kind::Reactivated | Kind::LeftStandby => notes.arrived = now,
             Kind::AgentDisconnected => (notes.agent_lost, notes.agent_back) = (now, None),
             Kind::AgentConnected => notes.agent_back = now,
+            Kind::RuntimeRecovered => notes.recovered = now,
             Kind::PoweredOff { .. } => self.hear_power_off(fleet, id),
             _ => {}
         }
