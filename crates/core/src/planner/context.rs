@@ -87,11 +87,13 @@ impl<'a> PlanContext<'a> {
 
     /// New instances, and those that could be, which do not pass the gates.
     pub fn unready(&self) -> Vec<InstanceView<'a>> {
-        // What ails an instance from before the rollout matters to a rollback only while that needs a spare.
+        // What ails an instance from before the rollout matters to a rollback only while that needs a spare. To upkeep it
+        // matters only if the instance is still booting.
         let spares_earlier =
             self.rollout.is_rolling_back() && !self.any(|it| it.is_due() && it.state == State::Serving);
         let is_spared = |it: &InstanceView| {
-            spares_earlier && it.record.launched.is_some_and(|at| at < self.rollout.started)
+            (spares_earlier || (self.rollout.is_upkeep() && !it.record.booting))
+                && it.record.launched.is_some_and(|at| at < self.rollout.started)
         };
         let is_new = |it: &InstanceView| matches!(it.role, Role::New | Role::Unknown) && !is_spared(it);
         self.all(|it| is_new(it) && matches!(it.state, State::Booting | State::Unready | State::Down))

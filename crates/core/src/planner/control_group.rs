@@ -51,7 +51,6 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
     if cluster.stopped.is_none() {
         return Some(Inspection::Stopped.into());
     }
-
     let needs =
         || capacity::unread_needs(cluster).filter(|_| cluster.has_no_host_to_spare()).map(Decision::from);
     unread(cluster, cluster.service_names.iter().map(String::as_str)).or_else(needs).or_else(|| {
@@ -66,7 +65,6 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))
         };
         let services = deaths::lives(cluster, sides(cx)).into_iter().filter_map(record).collect();
-
         Some(Decision::NoteBaseline(ServiceBaseline { at: cx.now, services, is_packed: cluster.is_packed() }))
     })
 }
