@@ -37,6 +37,10 @@ function contradiction(settings: Settings): string | undefined {
   if (settings.checkReply !== undefined && (settings.checkTcp ?? settings.checkHttp) === undefined) {
     return "checkReply has no port to read from. Set checkTcp or checkHttp";
   }
+  const { soak, after } = settings;
+  if (soak !== undefined && !soak.isUnresolved() && soak.toSeconds() > 0 && !after?.length) {
+    return "soak has no group to wait for. Set after here, since soak belongs on the group that waits";
+  }
   return undefined;
 }
 

@@ -84,6 +84,8 @@ for (const [settings, message] of [
   [{ maxSurge: 0 }, /nothing can be replaced/],
   [{ strategy: "stateful", maxSurge: 1 }, /never has an extra member/],
   [{ checkReply: "OK" }, /no port/],
+  [{ soak: Duration.hours(1) }, /no group to wait for/],
+  [{ maxAge: Duration.minutes(5) }, /maxAge is wrong.*from 3600/],
 ]) {
   test(`a mistake is refused: ${message.source}`, () => assert.throws(() => tagsFor(settings), message));
 }

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Drain, Freshness, Registration};
 use crate::policy::Policy;
 use crate::time::{LONGEST_STALE, STALE, passed, seconds};
-use crate::{Host, HostStatus, Service};
+use crate::{Host, HostStatus, Service, TaskDetails};
 
 /// How long a listing serves while a known task holds the instance anyway.
 const LISTING_WHILE_HELD: SignedDuration = seconds(170);
@@ -147,7 +147,20 @@ impl Drain {
     /// A service is read once to learn whether it is a daemon, and each time behind a dead agent.
     pub fn services_to_read<'a>(&'a self, registration: &'a Registration) -> impl Iterator<Item = &'a str> {
         let unknown = |name: &&str| registration.disconnected.is_some() || !self.services.contains_key(*name);
-        self.services_on(registration).filter(unknown)
+        let departed = self.departed.iter().filter(|(_, host)| **host == registration.arn);
+        self.services_on(registration).filter(unknown).chain(departed.map(|(name, _)| name.as_str()))
+    }
+
+    /// A task can be gone before a listing first shows it, and its service needs proof all the same.
+    pub fn note_departures(&mut self, described: &[TaskDetails]) {
+        for TaskDetails { task, stop, .. } in described.iter().filter(|_| self.rollout.is_some()) {
+            // ECS's clock is not ours.
+            let was_moved = stop.as_ref().is_some_and(|stop| stop.at >= self.began - seconds(1));
+            if let Some(name) = task.service().filter(|name| was_moved && !self.services.contains_key(*name))
+            {
+                self.departed.insert(name.to_owned(), task.host.clone());
+            }
+        }
     }
 
     pub fn note_services(
@@ -156,6 +169,7 @@ impl Drain {
         services: BTreeMap<String, Service>,
         seen: &mut DrainObservation,
     ) {
+        self.departed.retain(|_, host| *host != registration.arn);
         for (name, service) in services {
             self.services.insert(name.clone(), service.daemon);
             if service.is_whole_without(self.services_on(registration).filter(|it| *it == name).count()) {

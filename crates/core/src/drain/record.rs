@@ -51,6 +51,9 @@ pub struct Drain {
     pub last_stop: Option<Timestamp>,
     /// Every service seen on it, and whether that is a daemon.
     pub services: BTreeMap<String, bool>,
+    /// Services that are yet to be read, whose task stopped during a rollout's drain, with its container instance.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub departed: BTreeMap<String, String>,
     /// An operator has asked for its tasks to be stopped.
     pub forced: bool,
     pub document: Option<Document>,

@@ -51,8 +51,8 @@ pub fn keeps(cx: &PlanContext, view: &InstanceView, claim: Claim) -> Option<Keep
     let safe = |name: &String| {
         !cx.lacks_proof(name) || cluster.services.get(name).is_some_and(|service| service.daemon)
     };
-    let could_hide =
-        (!drain.is_settled() || drain.lacks_counted_task()) && !cluster.service_names.iter().all(safe);
+    let is_unsure = !drain.is_settled() || drain.lacks_counted_task() || !drain.departed.is_empty();
+    let could_hide = is_unsure && !cluster.service_names.iter().all(safe);
     let has_job = drain.tasks_of(&[TaskKind::Standalone], cx.policy).next().is_some();
     held.filter(|_| has_job || runs_document || could_hide || !strategy::of(cx).rules().terminates_on_proof)
 }

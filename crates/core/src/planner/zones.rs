@@ -43,8 +43,13 @@ pub(super) fn must_end_even(cx: &PlanContext) -> bool {
     cx.rollout.was_even && cx.rollout.restore.suspended.contains("AZRebalance") && !cx.is_weighted()
 }
 
+/// Auto Scaling chooses a weighted group's types, so its zones cannot be planned, only corrected.
 pub(super) fn have_become_uneven(cx: &PlanContext) -> bool {
-    must_end_even(cx) && spread(&capacity(cx)) > Units(1)
+    let matters = match cx.is_weighted() {
+        true => cx.rollout.restore.suspended.contains("AZRebalance"),
+        false => must_end_even(cx),
+    };
+    matters && spread(&capacity(cx)) > cx.heaviest
 }
 
 /// An instance to replace once more, where the zones came out uneven all the same. It costs the

@@ -23,6 +23,7 @@ pub struct Reading {
 impl Reading {
     pub fn add_to(&self, drain: &mut Drain, aws: &Aws) {
         drain.note_stop_times(&self.described);
+        drain.note_departures(&self.described);
         drain.remember(
             &self.host,
             &self.asked,

@@ -189,3 +189,25 @@ fn the_next_rollout_does_not_wait_for_the_last_to_be_announced() {
         assert_eq!((ends.count(), end["alerts"].as_array().unwrap().len()), (2, 1), "{operation}");
     }
 }
+
+/// ECS stops the worker at once, so with no listing it has gone before the drain has seen it.
+#[test]
+fn a_service_that_left_unseen_needs_proof() {
+    let text = r#"
+until = "15m"
+group = [{ name = "web", desired = 1, cluster = "prod", tags = { "changeover:mode" = "roll" } }]
+service = [{ name = "worker", cluster = "prod", count = 1, start = "3m", stop = "0s", min-healthy = 0, max-percent = 100 }]
+expect = { "rollouts.0.outcome" = "rolled-back", "groups.web.launched" = 1 }
+
+[[event]]
+at = "1s"
+do = "update-launch"
+group = "web"
+flaw = "crashes:worker"
+"#;
+    let timeline = check(text).timeline;
+    let at = timeline.iter().find(|entry| entry.to_string().ends_with("is draining")).unwrap().at.0;
+    check(&format!(
+        "{text}[[event]]\nat = '{at}ms'\ndo = 'fail-calls'\noperation = 'ListTasks'\ncode = 'ServerException'\nfor = '30s'"
+    ));
+}
