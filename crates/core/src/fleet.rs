@@ -1,6 +1,6 @@
 //! All that the planner knows of the world.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -28,8 +28,10 @@ pub struct Fleet {
     /// When the group's latest launch failed, if it did, and why.
     pub failed_launch: Option<(Timestamp, String)>,
     pub way_back: WayBack,
-    /// What other groups of the cluster have found of the target's images.
+    /// What other groups of the cluster have found of their images.
     pub failed_images: Vec<FailedImage>,
+    /// Those of the groups that have halted or are rolling back, and still have such an image in service.
+    pub failed_groups: BTreeSet<String>,
     /// None until it has been read.
     pub has_scaling_policy: Option<bool>,
     /// Whether a launch has failed during the rollout. None until it has been read.

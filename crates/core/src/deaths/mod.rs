@@ -12,6 +12,7 @@ use self::rate::Rate;
 pub use self::rate::Usual;
 use crate::text::counted;
 use crate::time::{passed, seconds};
+use crate::{Cluster, Host, HostStatus};
 
 /// The chance of so lopsided a count, if the instances made no difference, at which it is believed.
 const SURE: f64 = 1e-4;
@@ -33,12 +34,20 @@ pub struct FailedImage {
     pub group: String,
     pub reason: String,
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
 }
 
 impl FailedImage {
     /// Of its record.
     pub fn name(cluster: &str, image: &str) -> String {
         format!("{cluster}:{image}")
+    }
+
+    /// The cluster's hosts that run it and take tasks.
+    pub fn hosts<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Host> {
+        let hosts = cluster.hosts.values().filter(|host| host.status == HostStatus::Active);
+        hosts.filter(|host| host.image.as_ref() == Some(&self.image))
     }
 }
 

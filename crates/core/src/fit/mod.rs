@@ -248,6 +248,12 @@ impl<'a> FreeCapacity<'a> {
         Obstacle::NoRoom { service: self.rules[service].name.into(), short_of }
     }
 
+    pub fn has_room_on(&self, name: &str, host: &InstanceId) -> bool {
+        self.service(name)
+            .zip(self.position(host))
+            .is_some_and(|(service, host)| self.lacks(service, host).is_none())
+    }
+
     /// Why not even one more task of a service could start.
     pub fn obstacle_to(&self, name: &str) -> Option<Obstacle> {
         let service = self.service(name)?;

@@ -5,13 +5,26 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Service;
+use crate::text::argument;
 
 /// Why a service's task cannot move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
-    NoRoom { service: String, short_of: Shortage },
-    Pinned { service: String, min_healthy_percent: u32, max_percent: u32 },
+    NoRoom {
+        service: String,
+        short_of: Shortage,
+    },
+    Pinned {
+        service: String,
+        min_healthy_percent: u32,
+        max_percent: u32,
+    },
+    /// Another group's rollout has failed, and has instances in service on which it dies.
+    FailedGroup {
+        service: String,
+        group: String,
+    },
 }
 
 /// In the order in which ECS rules hosts out.
@@ -42,6 +55,10 @@ impl Obstacle {
                 self.remedy()
             ),
             Obstacle::Pinned { .. } => self.remedy().into(),
+            Obstacle::FailedGroup { group, .. } => format!(
+                "Fix that group's image or retry its rollout, or go back: changeover rollback {}.",
+                argument(group)
+            ),
         }
     }
 
@@ -57,6 +74,7 @@ impl Obstacle {
             Obstacle::Pinned { .. } => {
                 "Raise the service's maximumPercent, or lower its minimumHealthyPercent."
             }
+            Obstacle::FailedGroup { .. } => "Roll that group back.",
         }
     }
 }
@@ -70,6 +88,12 @@ impl fmt::Display for Obstacle {
                     f,
                     "the deployment configuration of service {service} (minimum healthy \
                      {min_healthy_percent}%, maximum {max_percent}%) lets no task move"
+                );
+            }
+            Obstacle::FailedGroup { service, group } => {
+                return write!(
+                    f,
+                    "ECS may move service {service} to an instance of group {group}, where it keeps dying"
                 );
             }
         };

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{InstanceView, State, standstill};
 use crate::policy::{Budgets, Policy};
-use crate::rollout::{Action, Outcome, Role, Rollout, SizeBaseline, StateName, Step, Wait};
+use crate::rollout::{Action, Role, Rollout, SizeBaseline, StateName, Step, Wait};
 use crate::time::seconds;
 use crate::{Cluster, Fleet, InstanceId, Match, Member, Sizes, Units};
 
@@ -125,8 +125,7 @@ impl<'a> PlanContext<'a> {
 
     /// The new instances, if the rollout is halting for a failure.
     pub fn failed_instances(&self) -> Vec<InstanceView<'a>> {
-        let has_failed = self.rollout.ending().is_some_and(|it| it.outcome == Outcome::Failed);
-        self.all(|it| has_failed && it.role == Role::New && it.is_capacity())
+        self.all(|it| self.rollout.is_halted() && it.role == Role::New && it.is_capacity())
     }
 
     /// How many tasks a host runs when it has no other work.

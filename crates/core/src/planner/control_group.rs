@@ -104,7 +104,9 @@ pub fn judge(cx: &PlanContext) -> Option<Decision> {
             Verdict::Fine => {}
             Verdict::Suspect { is_on_trial } => _ = suspects.insert(service.to_string(), is_on_trial),
             Verdict::Outage(start) => _ = outages.insert(service.to_string(), start),
-            Verdict::Dying(evidence) => return Some(Decision::Dying(evidence)),
+            Verdict::Dying(evidence) => {
+                return Some(Decision::Dying { service: service.to_string(), evidence });
+            }
         }
     }
     // A second for each call leaves nearly all of ECS's twenty to the drains.
@@ -174,7 +176,7 @@ pub fn new_images<'a>(cx: &PlanContext<'a>) -> BTreeSet<&'a str> {
 pub fn failed_elsewhere(cx: &PlanContext) -> Option<Decision> {
     let rollout = cx.rollout;
     let since = rollout.evidence_since();
-    let mut news = cx.fleet.failed_images.iter().filter(|it| it.group != rollout.group && it.at >= since);
+    let mut news = cx.fleet.failed_images.iter().filter(|it| it.at >= since);
     let found = news.find(|it| !rollout.is_rolling_back() && new_images(cx).contains(it.image.as_str()))?;
     Some(Decision::Fail(format!("in group {}, which has the same image, {}", found.group, found.reason)))
 }

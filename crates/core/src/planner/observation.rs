@@ -138,6 +138,7 @@ impl Observation {
             group: group.clone(),
             reason: reason.clone(),
             at,
+            service: self.rollout.targets.dying.clone(),
         };
         control_group::new_images(&self.context()).into_iter().map(failed).collect()
     }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{InstanceView, PlanContext, State, borrow, capacity, ids, proof, queue, recovery, repack, waits};
+use super::{
+    InstanceView, PlanContext, State, borrow, capacity, ids, proof, queue, recovery, repack, stray, waits,
+};
 use crate::drain::Claim;
 use crate::fit::{FreeCapacity, Obstacle};
-use crate::rollout::{Action, Inspection, StateName, Step};
+use crate::rollout::{Action, Inspection, StateName, Step, Wait};
+use crate::time::seconds;
 use crate::{Cluster, Units, WayBack, strategy};
 
 /// `allowed` gives those of a queue that the budgets let go now.
@@ -45,6 +48,9 @@ fn choose<'a>(
     cluster: &'a Cluster,
     allowed: impl Fn(Vec<InstanceView<'a>>) -> Vec<InstanceView<'a>>,
 ) -> Result<Step, Inspection> {
+    if let Some(obstacle) = stray::would_be_in_failed_group(cx, cluster)? {
+        return Ok(Step::poll(Wait::Room(obstacle), waits::backoff(cx).clamp(seconds(15), seconds(60))));
+    }
     let mut candidates = queue::queue(cx);
     // The instances that prove most may be too heavy to spare, and must not hold up others that can go.
     let next = Some(allowed(candidates.clone())).filter(|it| !it.is_empty());

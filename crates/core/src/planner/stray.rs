@@ -65,6 +65,26 @@ pub fn would_be(cx: &PlanContext, cluster: &Cluster, going: &[InstanceView]) -> 
     Some(Obstacle::NoRoom { service: service.into(), short_of: Shortage::FailedImage })
 }
 
+/// Another group's failed instances cannot be drained from here. A service that lets ECS stop its task first could lose it
+/// to them for good, so it is not moved while one of them has room for it.
+pub fn would_be_in_failed_group(cx: &PlanContext, cluster: &Cluster) -> Result<Option<Obstacle>, Inspection> {
+    for failed in cx.fleet.failed_images.iter().filter(|it| cx.fleet.failed_groups.contains(&it.group)) {
+        let Some(name) = failed.service.as_deref() else { continue };
+        if !cluster.needs_read.contains(name) {
+            return Err(Inspection::Needs(vec![name.to_owned()]));
+        }
+        capacity::read_tasks(cluster, [name].into_iter())?;
+        let free = capacity::as_read(cx, cluster);
+        if cluster.services.get(name).is_some_and(|it| it.fewest_healthy() < it.desired as usize)
+            && cluster.tasks_of(name).iter().any(|(id, _)| cx.get(id).is_some_and(InstanceView::is_queued))
+            && failed.hosts(cluster).any(|host| free.has_room_on(name, &host.instance))
+        {
+            return Ok(Some(Obstacle::FailedGroup { service: name.into(), group: failed.group.clone() }));
+        }
+    }
+    Ok(None)
+}
+
 fn last_death<'a>(
     cx: &PlanContext,
     cluster: &'a Cluster,

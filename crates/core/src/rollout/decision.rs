@@ -14,7 +14,10 @@ pub enum Decision {
     /// The `on-failure` setting says what follows.
     Fail(String),
     /// The same, where a service dies on the new instances.
-    Dying(String),
+    Dying {
+        service: String,
+        evidence: String,
+    },
     NoWayBack(String),
     /// With the number of instances skipped.
     End(Ending, u32),

@@ -93,8 +93,7 @@ async fn read_workload(
     Box::pin(placement::read_daemons(aws, cluster)).await?;
     let awaited = seen.awaited_services();
     Box::pin(tasks::with_health(aws, cluster, &awaited, &mut seen.fleet.evidence.balancers)).await?;
-    seen.fleet.failed_images = failed_images(store, &seen.rollout, &cluster.name).await?;
-    Ok(())
+    read_failed_images(store, seen, cluster).await
 }
 
 /// What else is going on in the group: other updates, alarms, failed launches, a freeze and the warm pool.
@@ -187,10 +186,21 @@ async fn read_change(aws: &Aws, fleet: &Fleet) -> Result<Change> {
     })
 }
 
-async fn failed_images(store: &Store, rollout: &Rollout, cluster: &str) -> Result<Vec<FailedImage>> {
-    let change =
-        rollout.targets.change.as_ref().filter(|_| !rollout.is_rolling_back() && rollout.ending().is_none());
-    let images = change.into_iter().flat_map(|change| &change.images);
-    let found = each(images.map(async |image| store.get(&FailedImage::name(cluster, image)).await)).await?;
-    Ok(found.into_iter().flatten().collect())
+async fn read_failed_images(store: &Store, seen: &mut Observation, cluster: &Cluster) -> Result<()> {
+    if seen.rollout.is_rolling_back() || seen.rollout.ending().is_some() {
+        return Ok(());
+    }
+    let all = store.get_all::<FailedImage>(&FailedImage::name(&cluster.name, "")).await?;
+    for failed in all.into_values().filter(|it| it.group != seen.rollout.group) {
+        if failed.hosts(cluster).next().is_some()
+            && store
+                .get::<Rollout>(&failed.group)
+                .await?
+                .is_some_and(|it| it.is_halted() || it.is_rolling_back())
+        {
+            seen.fleet.failed_groups.insert(failed.group.clone());
+        }
+        seen.fleet.failed_images.push(failed);
+    }
+    Ok(())
 }

@@ -104,8 +104,8 @@ impl Rollout {
         match decision {
             Decision::Step(step) => return Some(step),
             Decision::Fail(failure) => self.fail(failure, policy),
-            Decision::Dying(evidence) => {
-                self.0.targets.deaths = Some(evidence.clone());
+            Decision::Dying { service, evidence } => {
+                (self.0.targets.deaths, self.0.targets.dying) = (Some(evidence.clone()), Some(service));
                 self.fail(evidence, policy);
             }
             Decision::NoWayBack(why) => self.give_up_rollback(why),

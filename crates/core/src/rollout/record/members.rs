@@ -35,6 +35,9 @@ pub struct Targets {
     /// The evidence that a service dies on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deaths: Option<String>,
+    /// The service that such evidence was last about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dying: Option<String>,
     /// Why a rollback was given up before it had pointed the group back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_way_back: Option<String>,

@@ -214,6 +214,11 @@ impl Rollout {
         if let Direction::Restoring(ending) = &self.direction { Some(ending) } else { None }
     }
 
+    /// Whether it has failed, and leaves the group on the source that failed.
+    pub fn is_halted(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.outcome == Outcome::Failed)
+    }
+
     pub fn is_rolling_back(&self) -> bool {
         matches!(self.direction, Direction::Back { .. })
     }
