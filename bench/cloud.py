@@ -1,22 +1,24 @@
 """Running a scenario in the simulator, by itself or served on a clock that its callers move."""
 
 import json
+import multiprocessing
 import os
 import re
 import subprocess
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import boto3
 from clock import Clock
 
 Json = dict[str, Any]
+Result = TypeVar("Result")
 
 ROOT = Path(__file__).resolve().parents[1]
 CHANGEOVER = Path(os.environ["CHANGEOVER"]).resolve()
@@ -95,3 +97,9 @@ def served(scenario: Scenario, seed: int = 1, *, with_changeover: bool) -> Itera
         if not url:
             raise RuntimeError(f"the simulator did not serve {scenario.name}")
         yield Cloud(url)
+
+
+def in_parallel(work: Callable[..., Result], cases: Iterable[tuple[Any, ...]]) -> list[Result]:
+    """In processes, since a peer takes over its process's clock. The results keep their order."""
+    with multiprocessing.Pool() as pool:
+        return pool.starmap(work, cases, chunksize=1)

@@ -14,6 +14,16 @@ group = "web"
 {SUCCESS}
 "tasks.killed" = 0
 """
+SCALE_INS = {1: 30, 10: 20, 20: 10}
+SERVICE_COUNTS = (30, 20, 15, 10, 10, 6, 6, 4, 3, 2, 2, 1)
+FLAWS = {
+    "does not launch": 'flaw = "no-capacity"',
+    "fails the balancer": 'flaw = "unhealthy"',
+    "never joins ECS": 'flaw = "no-agent"',
+    "cannot start a service": 'flaw = "cannot-start:{}"',
+    "crashes a service at start-up": 'flaw = "crashes:{}"',
+    "crashes a service after 2 minutes": 'flaw = "crashes:{}", after = "2m"',
+}
 
 
 def seconds(period: str) -> float:
@@ -36,8 +46,9 @@ tags = {{ "changeover:mode" = "roll", "changeover:batch" = "{batch}" }}
     return Scenario(f"{instances:,} behind a {balancer} balancer, batch {batch}, boot {boot}", text + NEW_IMAGE)
 
 
-def cluster(instances: int, batch: int, api_tasks_each: int = 4) -> Scenario:
+def cluster(instances: int, batch: int, api_tasks_each: int = 4, prove_for: str | None = None) -> Scenario:
     """Each instance has a worker and a daemon besides, and room to take as many tasks again."""
+    proof = f', "changeover:prove-for" = "{prove_for}"' if prove_for else ""
     text = f"""
 [[group]]
 name = "web"
@@ -46,7 +57,7 @@ cluster = "prod"
 boot = "60s..150s"
 cpu = {512 * (api_tasks_each + 1)}
 memory = {1024 * (api_tasks_each + 1)}
-tags = {{ "changeover:mode" = "roll", "changeover:batch" = "{batch}" }}
+tags = {{ "changeover:mode" = "roll", "changeover:batch" = "{batch}"{proof} }}
 
 [[service]]
 name = "api"
@@ -74,20 +85,42 @@ start = "20s"
 deregistration = "0s"
 stop = "10s"
 """
-    return Scenario(f"{instances:,} in ECS, batch {batch}", text + NEW_IMAGE)
+    name = f"{instances:,} in ECS, batch {batch}" + (f", prove-for {prove_for}" if prove_for else "")
+    return Scenario(name, text + NEW_IMAGE)
 
 
-def scale_in() -> Scenario:
-    """Stop times vary, so that no poll can keep step with them."""
-    text = """
-group = [{ name = "web", desired = 40, min = 0, cluster = "prod", tags = { "changeover:mode" = "drain" } }]
-service = [{ name = "api", cluster = "prod", count = 80, deregistration = "30s", stop = "1s..2m" }]
-event = [
-    { at = "1m", do = "resize", group = "web", desired = 30 },
-    { at = "10m", do = "resize", group = "web", desired = 20 },
-]
+def scale_in(event_delay: str) -> Scenario:
+    """Stop times vary, so that no poll can keep step with them. Ten instances are empty, and all but ten go."""
+    steps = (f'{{ at = "{at}m", do = "resize", group = "web", desired = {to} }}' for at, to in SCALE_INS.items())
+    text = f"""
+group = [{{ name = "web", desired = 40, min = 0, cluster = "prod", tags = {{ "changeover:mode" = "drain" }} }}]
+service = [{{ name = "api", cluster = "prod", count = 30, deregistration = "30s", stop = "1s..2m" }}]
+event = [{", ".join(steps)}]
+aws = {{ event-delay = "{event_delay}", cold-start = "200ms..1s" }}
 """
-    return Scenario("40 in ECS, less 10 and 10 more", text)
+    return Scenario(f"events take {event_delay}", text)
+
+
+def bad_image(flaw: str, seed: int) -> Scenario:
+    """30 instances with default settings, and 12 services. Seeds take turns to hit a large, middling or small one."""
+    victim = f"s{(0, 5, 10)[(seed - 1) % 3]}"
+    alike = 'cluster = "prod", deregistration = "30s"'
+    services = "".join(f'{{ name = "s{at}", count = {count}, {alike} }},' for at, count in enumerate(SERVICE_COUNTS))
+    text = f"""
+until = "12h"
+service = [{services} {{ name = "logs", cluster = "prod", daemon = true, cpu = 64, memory = 128 }}]
+event = [{{ at = "1m", do = "update-launch", group = "web", {FLAWS[flaw].format(victim)} }}]
+
+[[group]]
+name = "web"
+desired = 30
+cluster = "prod"
+boot = "60s..150s"
+balancer = "target-group"
+health-check = "ELB"
+tags = {{ "changeover:mode" = "roll" }}
+"""
+    return Scenario(flaw, text)
 
 
 def troubled(share: float) -> Scenario:
@@ -109,13 +142,9 @@ def thousand() -> Scenario:
 
 
 def drains() -> list[Scenario]:
-    """The drain tests that allow no task to be killed, but for those that need a command or hook of changeover's."""
+    return list(map(Scenario.read, sorted((ROOT / "tests/scenarios/drain").glob("*.toml"))))
 
-    def is_fair(scenario: Scenario) -> bool:
-        table = scenario.table
-        has_tasks = "service" in table or "task" in table
-        has_commands = any(event["do"] == "run" for event in table.get("event", []))
-        names_hook = "changeover:hook" in scenario.text
-        return table["expect"].get("tasks.killed") == 0 and has_tasks and not has_commands and not names_hook
 
-    return list(filter(is_fair, map(Scenario.read, sorted((ROOT / "tests/scenarios/drain").glob("*.toml")))))
+def idle_accounts() -> list[Scenario]:
+    names = ("ten-idle-groups", "busy-account", "busy-account-draining")
+    return [Scenario.read(ROOT / f"tests/scenarios/stack/{name}.toml") for name in names]

@@ -26,7 +26,7 @@ def least_time(boots: list[float], batch: int, drain: float) -> float:
     return max(slots)
 
 
-def limit(scenario: Json, result: Json) -> float:
+def limit(scenario: Json, result: Json, *, waits_for_daemons: bool = True) -> float:
     """With the boots that this run drew."""
     [group] = scenario["group"]
     batch, boots = int(group["tags"]["changeover:batch"]), result["groups"][group["name"]]["boot_seconds"]
@@ -38,6 +38,7 @@ def limit(scenario: Json, result: Json) -> float:
         services = [service for service in scenario["service"] if service.get("daemon", False) == daemon]
         return max((sum(seconds(service[stage]) for stage in stages) for service in services), default=0)
 
-    # A host serves once its daemons run. A task stops once its successor is healthy, and daemons stop last.
+    # A task stops once its successor is healthy, and daemons stop last.
     drain = ECS_REACTION + longest(False, "start", "deregistration", "stop") + longest(True, "stop")
-    return least_time([boot + longest(True, "start") for boot in boots], batch, drain)
+    gate = longest(True, "start") if waits_for_daemons else 0
+    return least_time([boot + gate for boot in boots], batch, drain)

@@ -1,5 +1,6 @@
 """The pictures in docs/performance.md and docs/reliability.md."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from cloud import Json
@@ -20,7 +21,10 @@ def bars(axes: Axes, title: str, rows: list[tuple[str, float, str]], digits: int
 
 def performance(results: Json) -> Figure:
     figure = Figure(figsize=(10, 4.4), layout="constrained")
-    rollout, release, killed, start = figure.subplots(2, 2).flat
+    harm, rollout, early, release = figure.subplots(2, 2).flat
+    lost = results["bad_images"]["task_seconds_lost"]
+    rows = [("changeover", lost["changeover"], OURS), ("Ansible and CDK", lost["peers"], THEIRS)]
+    bars(harm, "Task-seconds lost to six kinds of bad image", rows)
     roll = next(tools for name, tools in results["rollouts"].items() if name.startswith("100 behind a target-group"))
     rows = [
         ("the limit", roll["changeover"]["limit"], LIMIT),
@@ -29,13 +33,13 @@ def performance(results: Json) -> Figure:
     ]
     bars(rollout, "Rolling 100 instances, simulated seconds", rows)
 
-    def pair(measure: str, key: str) -> list[tuple[str, float, str]]:
-        tools = results[measure]
-        return [("changeover", tools["changeover"][key], OURS), ("CDK's hook", tools["cdk"][key], THEIRS)]
+    def pair(tools: Json, figure: Callable[[Json], float]) -> list[tuple[str, float, str]]:
+        return [("changeover", figure(tools["changeover"]), OURS), ("CDK's hook", figure(tools["cdk"]), THEIRS)]
 
-    bars(release, "Last task stopped to release, mean simulated seconds", pair("releases", "mean_release"), 1)
-    bars(killed, "Tasks killed in the drain scenarios", pair("drains", "killed"))
-    bars(start, "Process start to first reply, real milliseconds", pair("cold_starts", "milliseconds"))
+    rows = pair(results["drains"], lambda it: it["killed"] + it["stopped"])
+    bars(early, "Tasks killed or stopped early in the drain scenarios", rows)
+    rows = pair(next(iter(results["releases"].values())), lambda it: it["all"]["mean"])
+    bars(release, "Empty until released, mean simulated seconds", rows, 1)
     return figure
 
 
@@ -63,7 +67,7 @@ def reliability(faults: Json) -> Figure:
 
 
 def draw(results: Json, folder: Path) -> None:
-    if results.keys() >= {"rollouts", "releases", "drains", "cold_starts"}:
+    if results.keys() >= {"rollouts", "releases", "drains", "bad_images"}:
         performance(results).savefig(folder / "performance.png")
     if "faults" in results:
         reliability(results["faults"]).savefig(folder / "reliability.png")

@@ -1,11 +1,14 @@
 """The benchmark's own parts give the right answers, and each peer still runs against the simulator."""
 
 import ansible_peer
+import both_peers
 import cdk_peer
 import fleets
-import real_time
+import pytest
+import starts
 from cloud import ROOT, Scenario, simulate
 from limit import least_time, limit
+from simulated_time import ended_early
 
 
 def drain_scenario(name):
@@ -44,5 +47,21 @@ def test_cdks_hook_lets_go_of_a_job_that_outlasts_its_drain_time():
     assert (drains["timed_out"], drains["longest_seconds"]) == (1, 300)
 
 
-def test_both_functions_answer_a_hook_as_processes_over_https():
-    assert all(real_time.cold_start(tool)["megabytes"] > 1 for tool in ("changeover", "cdk"))
+def test_a_daemons_stop_is_counted_apart_from_that_of_a_task_with_work_to_do():
+    scenario = Scenario("", 'service = [{ name = "logs", daemon = true }, { name = "api", count = 1 }]')
+    result = {"tasks": {"killed": 4, "stops": [{"family": "logs"}, {"family": "api"}, {"family": "job"}]}}
+    assert ended_early(scenario, result) == {"killed": 4, "stopped": 2, "daemons_stopped": 1}
+
+
+def test_the_peers_operator_goes_back_from_a_bad_image():
+    scenario = fleets.bad_image("never joins ECS", 1)
+    result = both_peers.roll(scenario, 1)
+    group = result["groups"]["web"]
+    assert group["originals"] < 30 and result["drains"]["released"] + result["drains"]["timed_out"] > 0
+    assert (group["flawed"], group["desired"]) == (0, 30) and group["recovered_in_seconds"] > 0
+
+
+@pytest.mark.parametrize(("tool", "processes"), [("changeover", 2), ("cdk", 1)])
+def test_the_functions_release_an_instance_as_processes_over_https(tool, processes):
+    with starts.releasing(tool) as finish:
+        assert finish()["processes"] == processes

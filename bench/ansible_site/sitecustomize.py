@@ -4,5 +4,5 @@ import os
 
 from clock import Clock, take_over
 
-CLOCK = Clock(os.environ["AWS_ENDPOINT_URL"])
+CLOCK = Clock(os.environ["BENCH_CLOCK_URL"])
 PATCHES = take_over(CLOCK, CLOCK.sleep)

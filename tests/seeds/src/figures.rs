@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use changeover_sim::scenario::{Action, Flaw};
 use changeover_tests::generate::Kind;
 use changeover_tests::{Outcome, Scenario};
+use serde_json::{Value, json};
 
 pub struct Figures {
     seed: u64,
@@ -46,37 +47,28 @@ impl Figures {
     }
 }
 
-pub fn print(kind: Kind, runs: &[&Figures]) {
+pub fn summary(kind: Kind, runs: &[&Figures]) -> Value {
     let mut outcomes = BTreeMap::<&str, u32>::new();
     runs.iter().for_each(|run| *outcomes.entry(&run.outcome).or_default() += 1);
-    println!("First rollouts: {outcomes:?}");
-    if kind == Kind::Tight {
-        let kept: Vec<u64> = runs.iter().filter(|run| run.keeps_extra).map(|run| run.seed).collect();
-        println!("{} kept an extra instance: {kept:?}", kept.len());
+    let kept: Vec<u64> = runs.iter().filter(|run| run.keeps_extra).map(|run| run.seed).collect();
+    let mut rows = BTreeMap::<String, Vec<&Figures>>::new();
+    for run in runs.iter().filter(|_| kind == Kind::Flawed) {
+        rows.entry(format!("{}, {}", run.flaw, run.placement)).or_default().push(run);
     }
-    if kind != Kind::Flawed {
-        return;
-    }
-    let mut rows = BTreeMap::<(&str, &str), Vec<&Figures>>::new();
-    runs.iter().for_each(|run| rows.entry((run.flaw, &run.placement)).or_default().push(run));
-    println!(
-        "| flaw | placement | runs | left launching it | good instances lost | seconds to detect | runs above 180 |"
-    );
-    for ((flaw, placement), runs) in rows {
-        let left = runs.iter().filter(|run| run.launches_flawed).count();
-        let lost = spread(runs.iter().map(|run| (run.good_instances_lost, run.seed)));
-        let seconds = || runs.iter().filter_map(|run| Some((run.seconds_to_detect?, run.seed)));
-        let (detected, slow) = (spread(seconds()), seconds().filter(|(seconds, _)| *seconds > 180).count());
-        println!("| {flaw} | {placement} | {} | {left} | {lost} | {detected} | {slow} |", runs.len());
-    }
+    let flaws = rows.into_iter().map(|(name, runs)| {
+        let row = json!({
+            "runs": runs.len(),
+            "not_rolled_back": runs.iter().filter(|run| run.launches_flawed).count(),
+            "good_instances_lost": spread(runs.iter().map(|run| run.good_instances_lost)),
+            "seconds_to_detect": spread(runs.iter().filter_map(|run| run.seconds_to_detect)),
+        });
+        (name, row)
+    });
+    json!({ "first_rollouts": outcomes, "kept_an_instance": kept, "flaws": Value::from_iter(flaws) })
 }
 
-/// Each value comes with its seed.
-fn spread(values: impl Iterator<Item = (u64, u64)>) -> String {
+fn spread(values: impl Iterator<Item = u64>) -> Value {
     let mut values: Vec<_> = values.collect();
     values.sort_unstable();
-    let show = |(worst, seed): &(u64, u64)| {
-        format!("median {}, worst {worst} (seed {seed})", values[values.len() / 2].0)
-    };
-    values.last().map(show).unwrap_or_default()
+    json!({ "median": values.get(values.len() / 2), "worst": values.last() })
 }

@@ -10,6 +10,7 @@ use anyhow::Context;
 use changeover_tests::generate::{self, Kind};
 use changeover_tests::{Options, Scenario, complaint, in_parallel};
 use clap::Parser;
+use serde_json::json;
 use toml::{Table, Value};
 
 use self::figures::Figures;
@@ -24,7 +25,7 @@ enum Command {
         /// mixed, flawed, noisy, stale, staler, tight or upkeep
         #[arg(long, default_value = "mixed", value_parser = kind_named)]
         kind: Kind,
-        /// Where the failing scenarios go
+        /// Where the failing scenarios go, and summary.json
         #[arg(long, default_value = "target/seeds")]
         out: PathBuf,
     },
@@ -87,11 +88,14 @@ fn run(kind: Kind, seeds: &[u64], out: &Path) -> anyhow::Result<ExitCode> {
             println!("{failure}");
             std::fs::write(out.join(format!("{seed}.toml")), format!("# {failure}\n\n{text}"))?;
         }
-        anyhow::Ok((failure.is_some(), figures))
+        anyhow::Ok((failure, figures))
     });
     let runs = runs.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
-    figures::print(kind, &runs.iter().filter_map(|(_, figures)| figures.as_ref()).collect::<Vec<_>>());
-    let failed = runs.iter().filter(|(has_failed, _)| *has_failed).count();
+    let failures: Vec<&String> = runs.iter().filter_map(|(failure, _)| failure.as_ref()).collect();
+    let mut summary = figures::summary(kind, &Vec::from_iter(runs.iter().filter_map(|(_, it)| it.as_ref())));
+    (summary["seeds"], summary["failures"]) = (json!(seeds.len()), json!(failures));
+    std::fs::write(out.join("summary.json"), format!("{summary:#}\n"))?;
+    let failed = failures.len();
     println!("{failed} of {} seeds failed.", seeds.len());
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

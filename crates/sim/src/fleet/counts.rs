@@ -61,4 +61,7 @@ pub(super) struct GroupTally {
     /// When a task first reached an instance that will crash it, and how long the image lasted from then.
     pub first_doomed: Option<Moment>,
     pub time_to_detect: Option<u64>,
+    pub first_serving: u32,
+    /// When it last had or would launch a flawed instance, or had fewer serving than at first.
+    pub last_troubled: Moment,
 }

@@ -180,6 +180,9 @@ impl Fleet {
             return self.tally.observe_nodes(old.serving, new.serving);
         };
         let group = &mut self.groups[group_id];
+        if group.tally.is_troubled(group.counts) {
+            group.tally.last_troubled = self.now;
+        }
         group.counts.exchange(old, new);
         group.zone_capacity[instance.zone] += new.capacity;
         group.zone_capacity[instance.zone] -= old.capacity;

@@ -35,6 +35,7 @@ pub(super) struct Tally {
     longest_drain: u64,
     worst_lag: u64,
     release_seconds: Vec<f64>,
+    empty_seconds: Vec<f64>,
 }
 
 impl Tally {
@@ -58,8 +59,13 @@ impl Tally {
 impl GroupTally {
     pub fn starting_at(counts: Counts, sizes: Sizes) -> Self {
         let mut tally = Self { lowest_serving: u32::MAX, lowest_serving_units: u32::MAX, ..Self::default() };
+        tally.first_serving = counts.serving;
         tally.observe(counts, sizes);
         tally
+    }
+
+    pub fn is_troubled(&self, counts: Counts) -> bool {
+        counts.flawed > 0 || counts.serving < self.first_serving
     }
 
     pub fn observe_source(&mut self, is_flawed: bool, now: Moment) {
@@ -67,6 +73,7 @@ impl GroupTally {
             self.exposed_since.get_or_insert(now);
         } else if let Some(since) = self.exposed_since.take() {
             self.exposed += now.since(since);
+            self.last_troubled = now;
             self.time_to_detect = self.time_to_detect.or(self.first_doomed.map(|at| now.since(at)));
         }
     }
@@ -111,12 +118,26 @@ impl Fleet {
         self.tally.worst_lag = self.tally.worst_lag.max(lag);
     }
 
-    /// Times a release from the end of the last task, if that came while the hook held the instance.
+    /// Times a release from the end of the last task, or from the start of the hook if it found none.
     pub(super) fn measure_release(&mut self, id: InstanceId, held_since: Moment) {
-        let host = self.instances[id].host.map(|host| &self.hosts[host]);
-        if let Some(host) = host.filter(|host| host.live.is_empty() && host.empty_since > held_since) {
-            self.tally.release_seconds.push(seconds(self.now.since(host.empty_since)));
+        match self.instances[id].host.map(|host| &self.hosts[host]) {
+            Some(host) if !host.live.is_empty() => {}
+            Some(host) if host.empty_since > held_since => {
+                self.tally.release_seconds.push(seconds(self.now.since(host.empty_since)));
+            }
+            _ => self.tally.empty_seconds.push(seconds(self.now.since(held_since))),
         }
+    }
+
+    /// From the first new image until nothing was flawed or short any more.
+    fn time_to_recover(&self, group: &Group) -> Option<f64> {
+        let Group { tally, counts, spec, .. } = group;
+        let mut last = tally.last_troubled;
+        for service in self.services.iter().filter(|it| spec.cluster.as_ref() == Some(&it.spec.cluster)) {
+            last = last.max(service.last_short()?);
+        }
+        let is_well = tally.exposed_since.is_none() && !tally.is_troubled(*counts);
+        tally.first_update.filter(|_| is_well).map(|first| seconds(last.max(first).since(first)))
     }
 
     fn drain_so_far(&self, instance: &Instance) -> (u64, u64) {
@@ -136,8 +157,11 @@ impl Fleet {
     }
 
     pub fn result(&self) -> Map<String, Value> {
-        let groups: Map<_, _> =
-            self.groups.iter().map(|group| (group.spec.name.clone(), summary(group, self.now))).collect();
+        let groups: Map<_, _> = self
+            .groups
+            .iter()
+            .map(|group| (group.spec.name.clone(), summary(group, self.time_to_recover(group), self.now)))
+            .collect();
         let services = self.services.iter().map(|service| {
             let figures = json!({
                 "lowest_healthy": service.lowest_healthy,
@@ -171,6 +195,7 @@ impl Fleet {
             "longest_seconds": seconds(longest),
             "worst_lag_seconds": seconds(lag),
             "release_seconds": tally.release_seconds,
+        "empty_seconds": tally.empty_seconds,
         });
         let parts = [
             ("groups", groups.into()),
@@ -234,7 +259,7 @@ impl Fleet {
     }
 }
 
-fn summary(group: &Group, now: Moment) -> Value {
+fn summary(group: &Group, recovered_in: Option<f64>, now: Moment) -> Value {
     let Group { sizes, counts, tally, .. } = group;
     let replaced = tally.first_update.zip(tally.last_outdated_off).filter(|_| counts.outdated == 0);
     json!({
@@ -251,7 +276,8 @@ fn summary(group: &Group, now: Moment) -> Value {
         "launches_flawed": tally.exposed_since.is_some(),
         "exposed_seconds": seconds(tally.exposed + tally.exposed_since.map_or(0, |since| now.since(since))),
         "detected_in_seconds": tally.time_to_detect.map(seconds),
-        "warm": counts.warm,
+        "recovered_in_seconds": recovered_in,
+    "warm": counts.warm,
         "warm_outdated": counts.warm_outdated,
         "zones": group.zones(),
         "hooks": group.hooks.iter().map(|hook| &hook.name).collect::<Vec<_>>(),

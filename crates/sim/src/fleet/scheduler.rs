@@ -47,6 +47,8 @@ pub(super) struct Service {
     pub counts_before: History<(u32, u32)>,
     /// Healthy tasks short of the count, times milliseconds, up to a moment.
     pub lost: (u64, Moment),
+    /// When it was last short of them.
+    pub short_until: Moment,
     pub moves: u32,
 }
 
@@ -81,7 +83,13 @@ impl Service {
         lost + u64::from(short) * now.since(until)
     }
 
+    /// None while it is short of healthy tasks.
+    pub fn last_short(&self) -> Option<Moment> {
+        (self.healthy >= self.spec.count.unwrap_or(0)).then_some(self.short_until)
+    }
+
     pub fn recount(&mut self, task: TaskId, old: &TaskState, new: &TaskState, now: Moment) {
+        self.short_until = self.last_short().unwrap_or(now);
         self.lost = (self.lost_until(now), now);
         let follow = |count: &mut u32, test: fn(&TaskState) -> bool| {
             *count = *count + u32::from(test(new)) - u32::from(test(old));

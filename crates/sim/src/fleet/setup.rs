@@ -296,6 +296,7 @@ impl Fleet {
             failed_starts: 0,
             next_start: Moment(0),
             lost: (0, self.now),
+            short_until: self.now,
             moves: 0,
         });
     }
