@@ -1,5 +1,7 @@
 //! A new image, and what others do to the group while it rolls out.
 
+use std::collections::BTreeSet;
+
 use super::Draft;
 use super::fleet::Web;
 
@@ -28,11 +30,16 @@ pub(super) struct Story {
     /// Something other than a flaw may fail the rollout.
     may_fail: bool,
     pub may_be_stuck: bool,
+    /// An ECS agent is gone for good, and a task behind it is replaced only by a rollout that goes on.
+    loses_agent: bool,
+    /// The group may be left with no instance, and then launches nothing that could show a flaw.
+    may_be_emptied: bool,
+    zones_out: BTreeSet<u32>,
 }
 
 impl Story {
     pub fn has_only_a_flawed_image(&self) -> bool {
-        (self.images, self.flaws) == (1, 1) && !self.may_end_early
+        (self.images, self.flaws) == (1, 1) && !self.may_end_early && !self.may_be_emptied
     }
 }
 
@@ -63,6 +70,7 @@ impl Draft {
         story.may_lose_room |= story.flaws > 0
             && !(web.rolls_back && story.has_only_a_flawed_image())
             && (count > 0 || web.needs_peers);
+        story.may_lose_room |= story.loses_agent && story.may_end_early;
         if story.may_be_stuck || (web.stalls && (story.flaws > 0 || story.may_fail)) {
             // Only these are meant to wait for a person. Any other rollout that hangs is a miss.
             self.command(3600, "abort web");
@@ -132,6 +140,7 @@ impl Draft {
                 self.on_instance(at, "terminate", web);
                 let decrement = self.chance(30);
                 self.set("decrement", decrement);
+                story.may_be_emptied |= decrement && web.instances == 1;
             }
             9 => self.on_instance(at, "mark-unhealthy", web),
             10 | 11 => {
@@ -152,7 +161,11 @@ impl Draft {
             }
             24 if web.zones > 1 => {
                 self.event(at, "zone-outage");
-                self.set_within("zone", 1..=web.zones);
+                let zone = self.rng.u32(1..=web.zones);
+                self.set("zone", zone);
+                story.zones_out.insert(zone);
+                // No rollback can launch either.
+                story.may_end_early |= story.zones_out.len() == web.zones as usize;
                 self.say_one_of("for", &["5m", "30m"]);
             }
             17 => {
@@ -198,7 +211,7 @@ impl Draft {
         if self.chance(60) || web.is_scaled_by_ecs {
             self.say_one_of("for", &["20s", "3m"]);
         } else {
-            story.kills_tasks = true;
+            (story.kills_tasks, story.loses_agent) = (true, true);
         }
     }
 

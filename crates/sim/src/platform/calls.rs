@@ -53,6 +53,9 @@ impl Cloud {
         }
         if self.strikes(self.faults.lost_reply) {
             self.checker.hear_trouble(self.now);
+            if matches!(fate, Fate::Answered(Err(_))) {
+                self.checker.hear_lost_refusal(&self.fleet, call);
+            }
             return Fate::Lost;
         }
         fate

@@ -175,6 +175,15 @@ impl InvariantChecker {
         }
     }
 
+    /// A call was refused, and the refusal was lost.
+    pub fn hear_lost_refusal(&mut self, fleet: &Fleet, call: &Call) {
+        let group = call.input["AutoScalingGroupName"].as_str().and_then(|name| fleet.group_named(name));
+        if let Some(id) = group.filter(|_| call.operation == "UpdateAutoScalingGroup") {
+            let size = |key: &str| call.input[key].as_str()?.parse().ok();
+            self.groups[id.0].baseline.hear_unanswered(["MinSize", "DesiredCapacity", "MaxSize"].map(size));
+        }
+    }
+
     pub fn hear_staleness(&mut self, staleness: u64) {
         self.lag = self.lag.max(staleness.saturating_sub(10 * SECOND));
     }

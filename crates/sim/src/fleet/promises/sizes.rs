@@ -16,6 +16,8 @@ pub(super) struct Baseline {
     seen: Sizes,
     /// What changeover's latest write left, until it has given everything back.
     written: Option<Sizes>,
+    /// What it has tried to write since, with no reply. It cannot know that the call did nothing.
+    unanswered: [Option<u32>; 3],
     /// For each size, the values that its owner may be taken to want.
     wanted: [Vec<u32>; 3],
     /// Each of the others' changes since the group was last restored, with what it replaced.
@@ -34,6 +36,7 @@ impl Baseline {
         Self {
             seen: sizes,
             written: None,
+            unanswered: [None; 3],
             wanted,
             changes: Vec::new(),
             unchecked_write: None,
@@ -80,13 +83,19 @@ impl Baseline {
                 // Going back to what changeover wrote can pass unseen.
                 Some(written) if fields(written)[field] == new[field] => self.has_raced = true,
                 Some(_) if was_dragged => {}
+                _ if self.unanswered[field] == Some(new[field]) => {}
                 _ => self.wanted[field].clear(),
             }
             self.want(field, new[field]);
         }
     }
 
+    pub fn hear_unanswered(&mut self, values: [Option<u32>; 3]) {
+        self.unanswered = values;
+    }
+
     pub fn follow_changeover(&mut self, sizes: Sizes, is_change_news: bool, now: Moment) {
+        self.unanswered = [None; 3];
         self.has_raced |= is_change_news && !self.has_seen_others;
         self.unchecked_write = Some(now);
         (self.seen, self.written) = (sizes, Some(sizes));
