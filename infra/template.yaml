@@ -185,7 +185,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+            Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn
           - Effect: Allow
             Action: sns:Publish
@@ -395,7 +395,7 @@ Resources:
               region: [!Ref AWS::Region]
               source: [aws.ecs]
               detail-type: [ECS Container Instance State Change]
-              detail: { status: [DRAINING, INACTIVE] }
+              detail: { status: [DRAINING], agentConnected: [false] }
         # It matches every task in the account, so the functions enable it only while an instance drains.
         TaskStopped:
           Type: EventBridgeRule
@@ -686,6 +686,10 @@ Resources:
               Action: dynamodb:PutItem
               Resource: !GetAtt Table.Arn
               Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [rollout, token] } }
+            - Effect: Allow
+              Action: dynamodb:UpdateItem
+              Resource: !GetAtt Table.Arn
+              Condition: { "ForAllValues:StringEquals": { "dynamodb:LeadingKeys": [token] } }
             # It wakes a rollout that waits for other groups. The task token is what grants this.
             - Effect: Allow
               Action: states:SendTaskSuccess

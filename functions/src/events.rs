@@ -1,10 +1,10 @@
 //! Reducing a payload to the group or instance that it is about.
 
 use aws_lambda_events::eventbridge::EventBridgeEvent;
+use changeover_core::drain::EndedTask;
 use changeover_core::rollout::{ExecutionStatus, Resize};
 use changeover_core::set::set_name;
 use changeover_core::{InstanceId, Units, policy};
-use changeover_engine::drain::EndedTask;
 use changeover_engine::rollout::EndedExecution;
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,11 +16,7 @@ pub enum Event {
         hook: String,
         instance: InstanceId,
     },
-    HostChanged {
-        instance: InstanceId,
-        version: Option<i64>,
-        is_connected: bool,
-    },
+    AgentDisconnected(InstanceId),
     TaskStopped(EndedTask),
     SpotNotice(InstanceId),
     Timer(InstanceId),
@@ -93,10 +89,9 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Event> {
             "aws.autoscaling",
             "EC2 Instance-terminate Lifecycle Action" | "EC2 Instance-launch Lifecycle Action",
         ) => lifecycle_action(detail),
-        ("aws.ecs", "ECS Container Instance State Change") => Some(Event::HostChanged {
-            instance: instance("ec2InstanceId")?,
-            version: detail["version"].as_i64(),
-            is_connected: detail["agentConnected"] != false,
+        ("aws.ecs", "ECS Container Instance State Change") => Some(match instance("ec2InstanceId")? {
+            instance if detail["agentConnected"] == false => Event::AgentDisconnected(instance),
+            _ => Event::Nothing("a change to an instance whose agent is connected"),
         }),
         ("aws.ecs", "ECS Task State Change") if detail["lastStatus"] == "STOPPED" => {
             Some(Event::TaskStopped(EndedTask {

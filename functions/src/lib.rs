@@ -46,12 +46,13 @@ fn drain(engine: &Engine, payload: Value) -> Handling<'_> {
         let mut outcomes = Vec::new();
         for event in decode(&payload) {
             match &event {
+                Event::Hook { group, hook, instance } if payload.get("detail").is_some() => {
+                    drain::hook_fired_on_bus(engine, group, hook, instance).await?
+                }
                 Event::Hook { group, hook, instance } => {
                     drain::hook_fired(engine, group, hook, instance).await?
                 }
-                Event::HostChanged { instance, version, is_connected } => {
-                    drain::host_changed(engine, instance, *version, *is_connected).await?
-                }
+                Event::AgentDisconnected(instance) => drain::agent_disconnected(engine, instance).await?,
                 Event::TaskStopped(task) => drain::task_stopped(engine, task).await?,
                 Event::SpotNotice(instance) => drain::spot_notice(engine, instance).await?,
                 Event::Timer(instance) => drain::timer_fired(engine, instance).await?,

@@ -222,6 +222,8 @@ test("the function that serves CI writes no order", async () => {
   assert.ok(await may(role("Request"), "dynamodb:PutItem", TABLE, record("rollout")));
   assert.ok(!(await may(role("Request"), "dynamodb:PutItem", TABLE, record("intent"))));
   assert.ok(!(await may(role("Request"), "dynamodb:DeleteItem", TABLE, record("rollout"))));
+  assert.ok(await may(role("Request"), "dynamodb:UpdateItem", TABLE, record("token")));
+  assert.ok(!(await may(role("Request"), "dynamodb:UpdateItem", TABLE, record("intent"))));
 });
 
 test("an instance can signal for itself, and tag nothing else", async () => {

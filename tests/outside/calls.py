@@ -194,6 +194,11 @@ SPECIAL = {
     "cloudtrail:GetTrailStatus": {"Name": "management-events"},
     "cloudwatch:DescribeAlarms": {"AlarmTypes": ["MetricAlarm", "CompositeAlarm", "LogAlarm"]},
     "dynamodb:Query": {"KeyConditionExpression": "kind = :k", "ExpressionAttributeValues": {":k": {"S": "note"}}},
+    "dynamodb:UpdateItem": {
+        "UpdateExpression": "ADD notes :note",
+        "ExpressionAttributeValues": {":note": {"SS": ["a"]}},
+        "ReturnValues": "ALL_NEW",
+    },
     "ec2:CreateLaunchTemplateVersion": {
         "LaunchTemplateId": template,
         "SourceVersion": "1",

@@ -249,3 +249,39 @@ fn a_launching_group_counts_as_capacity_until_its_cluster_is_known_or_a_boot_has
     assert!(coming(None, 60) && coming(Some("prod"), HOUR));
     assert!(!coming(None, HOUR) && !coming(Some("staging"), 60));
 }
+
+/// As an event's handler stores it.
+fn end(group: &str, second: i64) -> TaskEnd {
+    let note = format!(
+        r#"{{"task":{{"arn":"{group}","host":"host","told_to_stop":null}},"heard":"{}"}}"#,
+        at(second)
+    );
+    serde_json::from_str(&note).unwrap()
+}
+
+fn held_by(groups: &[&str], policy: &Policy) -> Drain {
+    let mut drain = drain(&Vec::from_iter(groups.iter().map(|it| task(it, Stage::Running))), &[0, 20]);
+    let Verdict::Hold { why, .. } = verdict(&drain, &DrainObservation::default(), policy, at(20)) else {
+        panic!()
+    };
+    drain.note_verdict(Some(why), at(20));
+    drain
+}
+
+#[test]
+fn only_the_end_of_the_last_task_that_is_waited_for_calls_for_a_pass() {
+    let mut drain = held_by(&["family:a", "family:b", "service:api", "service:logs"], &Policy::default());
+    drain.note_ends(vec![end("family:b", 31), end("family:a", 30), end("family:a", 32)]);
+    assert!(drain.awaits_live_task());
+    assert_eq!(drain.hold, Some(Hold::Task { task: task("service:api", Stage::Running), others: 0 }));
+    drain.note_ends(vec![end("service:api", 40)]);
+    assert!(!drain.awaits_live_task());
+}
+
+#[test]
+fn a_task_that_is_ignored_is_not_waited_for_in_place_of_one_that_has_ended() {
+    let policy = Policy { ignore_tasks: vec!["b".into()], ..Policy::default() };
+    let mut drain = held_by(&["family:a", "family:b"], &policy);
+    drain.note_ends(vec![end("family:a", 30)]);
+    assert!(!drain.awaits_live_task());
+}

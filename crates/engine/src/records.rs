@@ -52,6 +52,16 @@ impl Removal {
     pub const NAME: &str = "stack";
 }
 
+/// Exists while the rule for tasks' events is enabled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskEvents {
+    pub since: Timestamp,
+}
+
+impl TaskEvents {
+    pub const NAME: &str = "stack";
+}
+
 macro_rules! records {
     ($($record:ty = $kind:literal $(for $days:literal days)?;)*) => {
         $(impl Record for $record {
@@ -65,7 +75,6 @@ records! {
     ByHand = "by-hand" for 400 days;
     ClusterTurn = "turn" for 1 days;
     Cooldown = "cooldown" for 7 days;
-    Drain = "drain";
     DrainedHost = "host" for 7 days;
     FailedImage = "failed-image" for 7 days;
     Freezes = "freeze";
@@ -76,5 +85,15 @@ records! {
     Rollout = "rollout";
     SeenSources = "sources";
     SentAlert = "announced" for 30 days;
+    TaskEvents = "task-events";
     TaskToken = "token";
+}
+
+impl Record for Drain {
+    const KIND: &'static str = "drain";
+
+    fn take_notes(&mut self, notes: &[String]) -> serde_json::Result<()> {
+        self.note_ends(notes.iter().map(|note| serde_json::from_str(note)).collect::<Result<_, _>>()?);
+        Ok(())
+    }
 }

@@ -1,4 +1,4 @@
-//! Records in the DynamoDB table. Every write is conditional on the write that was read.
+//! Records in the DynamoDB table. Every save is conditional on the write that was read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +18,11 @@ pub trait Record: Serialize + DeserializeOwned + Clone {
     const KIND: &'static str;
     /// How long after its last write DynamoDB may delete it.
     const KEPT: Option<SignedDuration> = None;
+
+    /// Takes in what [`Store::note`] has added since the record was saved.
+    fn take_notes(&mut self, _notes: &[String]) -> serde_json::Result<()> {
+        Ok(())
+    }
 }
 
 /// A record's place in the table, and what was there when it was read.
@@ -33,8 +38,10 @@ impl<T: Record> Stored<T> {
         Stored { name: name.to_owned(), value: None, write: None }
     }
 
-    fn open(Item { name, format, write, body, .. }: Item) -> Result<Stored<T>> {
-        let value = decode(&format!("{} {name}", T::KIND), format, &body)?;
+    fn open(Item { name, format, write, body, notes, .. }: Item) -> Result<Stored<T>> {
+        let key = format!("{} {name}", T::KIND);
+        let mut value: T = decode(&key, format, &body)?;
+        value.take_notes(&notes).map_err(|cause| Error::BadRecord { key, cause: cause.to_string() })?;
         Ok(Stored { name, value: Some(value), write: Some(write) })
     }
 }
@@ -47,6 +54,10 @@ pub fn decode<T: Record>(key: &str, format: Option<u32>, body: &str) -> Result<T
         Some(format) if format > FORMAT => Err(Error::NewerRecord { key: key.to_owned(), format }),
         Some(_) => serde_json::from_str(body).map_err(|cause| bad(cause.to_string())),
     }
+}
+
+fn write_id() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 #[derive(Clone)]
@@ -96,13 +107,25 @@ impl Store {
         let key = format!("{} {}", T::KIND, stored.name);
         let body =
             serde_json::to_string(value).map_err(|it| Error::BadRecord { key, cause: it.to_string() })?;
-        let (write, expires) =
-            (format!("{:016x}", fastrand::u64(..)), T::KEPT.map(|kept| self.aws.now() + kept));
-        let item =
-            Item { name: stored.name.clone(), format: Some(FORMAT), write: write.clone(), body, expires };
+        let (write, expires) = (write_id(), T::KEPT.map(|kept| self.aws.now() + kept));
+        let item = Item {
+            name: stored.name.clone(),
+            format: Some(FORMAT),
+            write: write.clone(),
+            body,
+            notes: Vec::new(),
+            expires,
+        };
         self.aws.put_item(&self.table, T::KIND, item, stored.write.as_deref()).await?;
         (stored.value, stored.write) = (Some(value.clone()), Some(write));
         Ok(())
+    }
+
+    /// Adds to a record that exists, and returns it, in one call that cannot lose a race. Whoever read the record
+    /// before must read it again to save it, with or without a `note`.
+    pub async fn note<T: Record>(&self, name: &str, note: Option<String>) -> Result<Stored<T>> {
+        let item = self.aws.update_item((&self.table, T::KIND, name), FORMAT, write_id(), note).await?;
+        item.map_or(Ok(Stored::empty(name)), Stored::open)
     }
 
     /// Deletes the record, unless it has changed since it was read.

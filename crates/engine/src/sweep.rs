@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use crate::concurrent::all_of;
 use crate::rollout::{aftermath, lock};
-use crate::store::{Record, Store, Stored, until_no_conflict};
+use crate::store::{Record, Store, Stored};
 use crate::{Engine, Error, Result, drain, groups, repoint, scale_out};
 
 type ByName<T> = BTreeMap<String, Stored<T>>;
@@ -183,9 +183,9 @@ async fn sweep_drains(
     // If the function runs out of time, those that waited longest have had their turn.
     let mut drains: Vec<Stored<Drain>> = drains.into_values().collect();
     drains.sort_by_key(|stored| stored.value.as_ref().and_then(|drain| drain.decided));
-    let swept = drains.into_iter().map(async |Stored { name, .. }| {
-        let lifecycle = members.get(&name).copied();
-        until_no_conflict(async || drain::sweep(engine, group, &name, lifecycle, rolling, at).await).await
+    let swept = drains.into_iter().map(|listed| {
+        let lifecycle = members.get(&listed.name).copied();
+        drain::sweep(engine, group, listed, lifecycle, rolling, at)
     });
     all_but_races(swept).await?;
     warm.map(drop)

@@ -6,9 +6,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Drain, Hold};
-use crate::InstanceId;
+use super::{Drain, Hold, TaskRecord};
 use crate::time::{STALE, passed};
+use crate::{InstanceId, Stage, Stop, Task, TaskDetails};
 
 /// Stored under a container instance's ARN, which is all that a task's event says of its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,11 +16,20 @@ pub struct DrainedHost {
     pub instance: InstanceId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AfterEvent {
-    Nothing,
-    Pass,
-    PassAt(Timestamp),
+/// A task that ECS has announced as STOPPED. That is final, so the event is as good as any read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EndedTask {
+    pub arn: String,
+    /// Its container instance's ARN.
+    pub host: String,
+    pub told_to_stop: Option<Timestamp>,
+}
+
+/// What an event adds to a drain's record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskEnd {
+    pub task: EndedTask,
+    pub heard: Timestamp,
 }
 
 impl Drain {
@@ -28,25 +37,38 @@ impl Drain {
         self.is_under_way() && !self.registrations.is_empty()
     }
 
-    /// The rule takes a moment to start matching, in which a task that is stopping already may end.
-    pub fn note_listening(&mut self, now: Timestamp) {
+    /// A task may end unannounced if it is stopping already, or before a rule that was `enabled` just now matches.
+    pub fn note_listening(&mut self, enabled: Timestamp, now: Timestamp) {
         self.listening = Some(now);
-        if self.tasks.values().any(|record| record.task.asked_to_stop) {
+        if !passed(enabled, STALE, now) || self.tasks.values().any(|record| record.task.asked_to_stop) {
             self.recheck = self.recheck.max(Some(now + STALE));
         }
     }
 
-    pub fn after_host_event(&self, version: Option<i64>, is_connected: bool, now: Timestamp) -> AfterEvent {
-        let is_unsure =
-            self.decided.is_none() || matches!(self.hold, Some(Hold::Unlisted | Hold::NotDraining));
-        let is_own = version.is_some() && self.registrations.iter().any(|it| it.version == version);
-        match self.listening {
-            _ if self.tasks.is_empty() && is_unsure => AfterEvent::Pass,
-            _ if self.tasks.is_empty() => AfterEvent::Nothing,
-            None => AfterEvent::Pass,
-            _ if !is_connected => AfterEvent::PassAt(now + STALE),
-            Some(since) if !is_own && !passed(since, STALE, now) => AfterEvent::PassAt(since + STALE),
-            Some(_) => AfterEvent::Nothing,
+    pub fn note_ends(&mut self, mut ends: Vec<TaskEnd>) {
+        ends.retain(|_| self.is_under_way());
+        ends.sort_by_key(|end| end.heard);
+        for TaskEnd { task: EndedTask { arn, host, told_to_stop }, heard } in ends {
+            let awaited = self.awaited();
+            let task = Task { arn, host: host.clone(), stage: Stage::Stopped, ..Task::default() };
+            let stop = told_to_stop.map(|at| Stop { at, ..Stop::default() });
+            self.note_stop_times(&[TaskDetails { task: task.clone(), stop, ..TaskDetails::default() }]);
+            self.remember(&host, &[], vec![task], heard);
+            let left: Vec<&TaskRecord> = awaited.iter().filter_map(|arn| self.tasks.get(arn)).collect();
+            if let Some(slowest) = TaskRecord::slowest(&left) {
+                self.hold = Some(Hold::Task { task: slowest.as_awaited(), others: left.len() - 1 });
+            }
         }
+    }
+
+    /// All the tasks that the latest verdict waits for, where that can be told without the group's settings, and
+    /// only the last one's end can change the verdict. Without a hook, any may matter to a rollout.
+    fn awaited(&self) -> Vec<String> {
+        let (Some(Hold::Task { task, others }), Some(_)) = (&self.hold, &self.hook) else {
+            return Vec::new();
+        };
+        let alike = self.tasks.values().filter(|it| self.is_daemon(&it.task) == self.is_daemon(task));
+        let alike: Vec<String> = alike.map(|it| it.task.arn.clone()).collect();
+        if alike.len() == others + 1 && alike.contains(&task.arn) { alike } else { Vec::new() }
     }
 }

@@ -14,7 +14,7 @@ mod timer;
 mod verdict;
 
 pub use document::{DocumentStep, SendFailure};
-pub use events::{AfterEvent, DrainedHost};
+pub use events::{DrainedHost, EndedTask, TaskEnd};
 pub use freshness::ReturnStep;
 pub use hold::Hold;
 pub use observation::{DrainObservation, HostStep, Occasion};

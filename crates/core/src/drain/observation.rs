@@ -41,7 +41,7 @@ pub struct DrainObservation {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
     Routine,
-    /// The remembered tasks have just been described.
+    /// The end of the task that it waited for has just been announced.
     TaskStopped,
     Timer,
 }
@@ -149,6 +149,15 @@ impl Drain {
         let unknown = |name: &&str| registration.disconnected.is_some() || !self.services.contains_key(*name);
         let departed = self.departed.iter().filter(|(_, host)| **host == registration.arn);
         self.services_on(registration).filter(unknown).chain(departed.map(|(name, _)| name.as_str()))
+    }
+
+    /// `is_daemon` answers for a cluster's service, if it can.
+    pub fn note_known_services(&mut self, is_daemon: impl Fn(&str, &str) -> Option<bool>) {
+        let on = |it| self.services_on(it).map(move |name| (it, name));
+        let known = self.registrations.iter().flat_map(on);
+        let known: Vec<_> =
+            known.filter_map(|(it, name)| Some((name.to_owned(), is_daemon(&it.cluster, name)?))).collect();
+        self.services.extend(known);
     }
 
     /// A task can be gone before a listing first shows it, and its service needs proof all the same.

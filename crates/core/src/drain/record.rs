@@ -250,6 +250,18 @@ impl Drain {
         self.is_wanted() && self.is_settled() && self.hold.is_none() && !has_daemon
     }
 
+    /// Whether it has been listed since it took its last task, and has had none but those of daemons and these services.
+    pub fn shows_only(&self, is_accepted: impl Fn(&str) -> bool) -> bool {
+        let is_listed = self.last_listing.is_some() && !self.registrations.is_empty() && self.is_draining();
+        let has_service =
+            |it: &TaskRecord| it.task.service().is_some_and(|name| self.services.contains_key(name));
+        is_listed
+            && !matches!(self.hold, Some(Hold::CallFailed { .. }))
+            && self.departed.is_empty()
+            && self.tasks.values().all(has_service)
+            && self.replicas().all(is_accepted)
+    }
+
     pub fn is_draining(&self) -> bool {
         self.registrations.iter().all(|registration| registration.draining_since.is_some())
     }
@@ -316,6 +328,10 @@ impl Drain {
         }
     }
 
+    pub(super) fn is_daemon(&self, task: &Task) -> bool {
+        task.service().and_then(|service| self.services.get(service)) == Some(&true)
+    }
+
     pub fn tasks_of<'a>(
         &'a self,
         kinds: &'a [TaskKind],
@@ -360,6 +376,15 @@ impl TaskRecord {
     fn unknown(arn: &str, host: &str) -> TaskRecord {
         let task = Task { arn: arn.to_owned(), host: host.to_owned(), ..Task::default() };
         TaskRecord { task, stop_sent: None, missing: None }
+    }
+
+    /// The one that is likely to stop last.
+    pub(super) fn slowest<'a>(all: &[&'a TaskRecord]) -> Option<&'a TaskRecord> {
+        all.iter().copied().min_by_key(|record| (record.task.asked_to_stop, record.task.service().is_some()))
+    }
+
+    pub(super) fn as_awaited(&self) -> Task {
+        Task { asked_to_stop: self.is_told_to_stop(), ..self.task.clone() }
     }
 
     /// Whether its containers have yet to exit.

@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Claim, Document, Drain, DrainObservation, Hold, TaskKind, TaskRecord};
-use crate::Task;
 use crate::policy::{Policy, Standalone};
 use crate::time::{BROKEN_AFTER, STALE, passed, seconds};
 
@@ -216,10 +215,8 @@ impl Case<'_> {
     fn wait_for(&self, kinds: &[TaskKind], next_stop: Option<Timestamp>) -> Option<Verdict> {
         let alive: Vec<&TaskRecord> =
             self.drain.tasks_of(kinds, self.policy).filter(|record| !self.is_given_up(record)).collect();
-        let slowest = *alive
-            .iter()
-            .min_by_key(|record| (record.task.asked_to_stop, record.task.service().is_some()))?;
-        let task = Task { asked_to_stop: slowest.is_told_to_stop(), ..slowest.task.clone() };
+        let slowest = TaskRecord::slowest(&alive)?;
+        let task = slowest.as_awaited();
         let why = match self.drain.disconnected(slowest) {
             Some(_) => Hold::AgentGone { task },
             None => Hold::Task { task, others: alive.len() - 1 },

@@ -1,10 +1,15 @@
 //! A new instance runs the daemon services that old ones run. A daemon that is placed only on another
 //! group's instances is thus not waited for.
 
+use jiff::SignedDuration;
+
 use super::{Gate, GateFailure, Member, Observation, Read};
 use crate::{Host, InstanceId, Stage, TaskDetails};
 
 pub struct Daemons;
+
+/// An instance's tasks are read this long after it has joined at the latest.
+const LONGEST_UNREAD: SignedDuration = SignedDuration::from_secs(30);
 
 /// Leaves out those that have been deleted since.
 fn required(seen: &Observation) -> impl Iterator<Item = &String> {
@@ -26,8 +31,12 @@ impl Gate for Daemons {
     }
 
     fn to_read(&self, seen: &Observation, members: &[&Member]) -> Option<Read> {
-        let hosts =
-            members.iter().filter_map(|member| seen.host(member)).filter(|host| host.counted_tasks > 0);
+        let may_pass = |host: &&Host| {
+            let soonest =
+                host.registered_at.zip(seen.rollout.progress.daemons_start_in).map(|(at, span)| at + span);
+            host.counted_tasks > 0 && soonest.is_none_or(|at| at <= seen.now)
+        };
+        let hosts = members.iter().filter_map(|member| seen.host(member)).filter(may_pass);
         Some(Read::TasksOn(hosts.map(|host| host.arn.clone()).collect()))
     }
 
@@ -70,4 +79,21 @@ pub fn first_crowded_out(seen: &Observation) -> Option<(InstanceId, String)> {
         let host = seen.host(member)?;
         Some((member.id.clone(), required(seen).find(|name| is_crowded_out(seen, host, name))?.clone()))
     })
+}
+
+/// The least time that a daemon has taken to run on an instance that had just joined.
+pub fn quickest_start(seen: &Observation) -> Option<SignedDuration> {
+    let hosts = seen
+        .fleet
+        .group
+        .members
+        .iter()
+        .filter(|it| Daemons.applies_to(seen, it))
+        .filter_map(|it| seen.host(it));
+    let starts = hosts.flat_map(|host| {
+        let daemons =
+            tasks_on(seen, host).filter(|it| required(seen).any(|name| it.task.service() == Some(name)));
+        daemons.filter_map(|it| Some(it.started?.duration_since(host.registered_at?).min(LONGEST_UNREAD)))
+    });
+    starts.chain(seen.rollout.progress.daemons_start_in).min()
 }

@@ -56,10 +56,17 @@ pub fn take_baseline(cx: &PlanContext) -> Option<Decision> {
     unread(cluster, cluster.service_names.iter().map(String::as_str)).or_else(needs).or_else(|| {
         let record = |(name, lives): (&str, Vec<_>)| {
             let tasks = cluster.tasks_of(name);
+            // Someone else's termination may have moved its tasks already.
+            let left_old = cx.instances.iter().filter(|it| it.is_old_and_leaving()).any(|view| {
+                tasks.iter().any(|(id, _)| *id == view.member.id)
+                    || view.drain.is_some_and(|drain| drain.replicas().any(|it| it == name))
+            });
+            let healthy = tasks.iter().filter(|(_, task)| task.looks_healthy(cx.now)).count() as u32;
             let record = ServiceRecord {
-                healthy: tasks.iter().filter(|(_, task)| task.looks_healthy(cx.now)).count() as u32,
+                healthy: healthy.max(u32::from(left_old && tasks.is_empty())),
                 usual: Usual::of(&lives, cx.now),
                 on_old: tasks.iter().any(|(id, _)| cx.get(id).is_some_and(|view| view.is_due())),
+                left_old,
                 ..ServiceRecord::default()
             };
             (!tasks.is_empty() || !lives.is_empty()).then(|| (name.to_owned(), record))

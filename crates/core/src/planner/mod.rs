@@ -49,7 +49,7 @@ use crate::rollout::{
 };
 use crate::text::counted;
 use crate::time::{STALE, passed, seconds};
-use crate::{Units, WayBack, strategy};
+use crate::{HostStatus, Units, WayBack, strategy};
 
 fn next(cx: &PlanContext) -> Decision {
     match wanted(cx) {
@@ -94,11 +94,19 @@ fn put_back_spared(cx: &PlanContext) -> Option<Step> {
     let is_just_paused = cx.rollout.paused && !cx.stops_short();
     let stands_still = || all || is_just_paused || held_up(cx).or_else(|| control_group::hold(cx)).is_some();
     let is_spared = |it: &InstanceView| match it.state {
-        State::Taken => all || !it.is_old() || proof::is_out_of_reach(cx, it),
+        State::Taken => all || !it.is_old() || proof::is_out_of_reach(cx, it) || has_lost_its_slot(cx, it),
         State::Emptying => stands_still(),
         _ => false,
     };
     restore::put_back(cx, &cx.all(is_spared))
+}
+
+/// Its drain has failed to begin, and others have begun meanwhile.
+fn has_lost_its_slot(cx: &PlanContext, view: &InstanceView) -> bool {
+    let is_open = view.host.is_some_and(|host| host.status == HostStatus::Active)
+        && view.drain.is_none_or(|drain| drain.registrations.is_empty() || !drain.is_draining());
+    let others = cx.units(|it| it.is_draining() && it.member.id != view.member.id);
+    is_open && view.member.gate.is_none() && others >= cx.budgets.batch
 }
 
 fn held_up(cx: &PlanContext) -> Option<Step> {
@@ -150,7 +158,7 @@ fn start(cx: &PlanContext) -> Option<Decision> {
     if cx.fleet.group.is_set() && !passed(cx.rollout.targets.since, STALE, cx.now) {
         return Some(Step::poll(Wait::Settling, STALE).into());
     }
-    if due == 0 && cx.fleet.outdated_warm.is_empty() {
+    if due == 0 && cx.fleet.outdated_warm.is_empty() && !follows_replacement(cx) {
         return Some(succeed(cx));
     }
     if preflight::insists_on_rollback(cx) && cx.fleet.way_back == WayBack::Unread {
@@ -165,6 +173,16 @@ fn start(cx: &PlanContext) -> Option<Decision> {
             .or_else(|| waits::for_rollout_elsewhere(cx))
             .map_or(Decision::Begin, Decision::Step),
     })
+}
+
+/// Auto Scaling is replacing the last old instances itself. Their successors still have to pass the gates and keep the
+/// services whole, unless the rollout would have to wait to see that.
+fn follows_replacement(cx: &PlanContext) -> bool {
+    !cx.rollout.is_rolling_back()
+        && cx.any(|it| it.is_old_and_leaving())
+        && cx.expects_instances()
+        && cx.standstill.is_none()
+        && preflight::blockers(cx).is_empty()
 }
 
 /// Everything that is changed in the group before an instance is touched.

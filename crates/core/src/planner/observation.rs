@@ -119,11 +119,17 @@ impl Observation {
     }
 
     pub fn turn_claimed(&self, before: &Rollout, step: &Step) -> Option<Turn> {
-        let drains = matches!(step, Step::Act { actions, .. } if matches!(actions[..], [Action::Drain(..) | Action::Empty(_)]));
+        let drains = matches!(step, Step::Act { actions, .. } if matches!(actions[..], [Action::Drain(..) | Action::Empty(_), ..]));
         let begins = before.underway.is_none() && self.rollout.underway.is_some();
         let cluster = self.fleet.cluster.as_ref().filter(|_| drains || begins)?;
         let reserves = cluster.reserved_by.is_none() && self.rollout.takes_turns() && cluster.is_full();
         if reserves { Some(Turn::Rollout) } else { drains.then_some(Turn::Drains) }
+    }
+
+    /// Whether another group of the cluster could have something to tell it.
+    pub fn heeds_failed_images(&self, cluster: &Cluster) -> bool {
+        let is_shared = cluster.hosts.keys().any(|id| !self.rollout.instances.contains_key(id));
+        is_shared && !self.rollout.is_rolling_back() && self.rollout.ending().is_none()
     }
 
     /// What the cluster's other groups must hear, now that this pass has found a service dying.

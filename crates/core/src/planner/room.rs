@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    InstanceView, PlanContext, State, borrow, capacity, ids, proof, queue, recovery, repack, stray, waits,
+    InstanceView, PlanContext, State, borrow, capacity, ids, proof, queue, recovery, repack, stray,
+    terminate, waits,
 };
 use crate::drain::Claim;
 use crate::fit::{FreeCapacity, Obstacle};
@@ -26,7 +27,13 @@ pub fn drain_what_fits<'a>(
 }
 
 fn drain(cx: &PlanContext, chosen: &[InstanceView]) -> Step {
-    Step::act(StateName::Drain, Action::Drain(ids(chosen), strategy::of(cx).rules().first_claim))
+    let drain = Action::Drain(ids(chosen), strategy::of(cx).rules().first_claim);
+    match terminate::with_drain(cx, chosen) {
+        Some(terminate) => {
+            Step::Act { state: StateName::Terminate, actions: vec![drain, terminate], sizes: None }
+        }
+        None => Step::act(StateName::Drain, drain),
+    }
 }
 
 /// Until one service has proof, one instance with service tasks is risked at a time.

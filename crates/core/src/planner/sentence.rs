@@ -38,7 +38,10 @@ pub fn describe(cx: &PlanContext, step: &Step) -> String {
         Step::Wait(wait, _) => wait.to_string(),
         Step::Act { actions, .. } => {
             let main = actions.iter().find(|action| !matches!(action, Action::Resize { .. }));
-            main.or(actions.first()).map(action).unwrap_or_default()
+            match &actions[..] {
+                [Action::Drain(..), terminate] => format!("draining and {}", action(terminate)),
+                _ => main.or(actions.first()).map(action).unwrap_or_default(),
+            }
         }
     };
     let (done, total) = tally(cx);

@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use super::{InstanceView, PlanContext, borrow, capacity, ids, proof, retype};
+use super::{InstanceView, PlanContext, State, borrow, capacity, ids, proof, retype};
 use crate::drain::{Claim, Drain};
 use crate::rollout::{Action, Decision, Inspection, StateName, Step};
-use crate::{GroupKind, InstanceId, strategy};
+use crate::{GroupKind, InstanceId, Units, strategy};
 
 /// The next thing to do for instances that have been taken, unless that is to wait.
 pub fn taken(cx: &PlanContext) -> Option<Decision> {
@@ -16,7 +16,7 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
     if let Some(step) = proof::advance(cx, &taken, Claim::Terminate) {
         return Some(step.into());
     }
-    taken.retain(|it| proof::keeps(cx, it, Claim::Terminate).is_none());
+    taken.retain(|it| proof::keeps(cx, it, Claim::Terminate).is_none() && !is_needed_again(cx, it));
     let stranded = match set_aside_unplaced(cx, &mut taken) {
         Ok(stranded) => stranded,
         Err(unread) => return Some(unread.into()),
@@ -25,6 +25,31 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
         return Some(Step::act(StateName::Restore, Action::Undrain(stranded)).into());
     }
     (!taken.is_empty()).then(|| remove(cx, &taken, &stranded))
+}
+
+/// Outside ECS an instance serves while its document runs, and the group may have lost another meanwhile.
+fn is_needed_again(cx: &PlanContext, view: &InstanceView) -> bool {
+    let serves = cx.fleet.cluster.is_none() && view.member.gate.is_none() && view.is_capacity();
+    serves && cx.serving() < cx.budgets.floor && cx.expects_instances()
+}
+
+/// The termination to follow their drains in the same step, if nothing could keep these instances but a task that
+/// only the drain will show. Those that have one are spared.
+pub fn with_drain(cx: &PlanContext, chosen: &[InstanceView]) -> Option<Action> {
+    let (cluster, strategy) = (cx.fleet.cluster.as_ref()?, strategy::of(cx));
+    let is_settled = |name: &String| {
+        cx.rollout.has_moved_with_proof(name) || cluster.services.get(name).is_some_and(|it| it.daemon)
+    };
+    let follows = strategy.rules().terminates_on_proof
+        && strategy.after_taking(cx, chosen).is_continue()
+        && strategy.before_terminating(cx).is_none()
+        && cx.policy.drain_document.is_none()
+        && cx.rollout.hooks_unread.is_none()
+        && cx.most_extra() > Units::ZERO
+        && cluster.service_names.iter().all(is_settled)
+        && chosen.iter().all(|it| it.state == State::Serving && !it.member.busy)
+        && without_successor(cx, chosen, &[]).is_empty();
+    follows.then(|| Action::Terminate { instances: ids(chosen), decrement: false })
 }
 
 /// An instance that gets no successor stays until its tasks have other places. Returns those for whose tasks there

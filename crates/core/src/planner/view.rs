@@ -114,6 +114,10 @@ impl<'a> InstanceView<'a> {
         !matches!(self.state, State::Leaving | State::Gone)
     }
 
+    pub fn is_old_and_leaving(&self) -> bool {
+        self.is_old() && self.state == State::Leaving
+    }
+
     /// Whether there is a reason to replace it.
     pub fn is_old(&self) -> bool {
         self.role.reason().is_some()

@@ -76,15 +76,18 @@ pub(super) fn correction(cx: &PlanContext) -> Option<Decision> {
 ///
 /// With 8 instances and a surge of 2, three zones hold 4, 3 and 3, and one of the last two to go must be
 /// in the first. Auto Scaling breaks ties as it likes, so which zone that is can be known only
-/// when no launch is pending. That matters once, as each zone comes down to its last few.
+/// when no launch is pending. That matters once, as each zone comes down to its last few. Where there is no
+/// tie to break, a launch that is pending would still go to the zone of an instance that goes without a successor.
 pub(super) fn before_launches_must_show(cx: &PlanContext) -> usize {
     let (zones, extra) = (capacity(cx).len().max(1) as u32, cx.sizes.extra().0);
-    if extra.is_multiple_of(zones) || cx.sizes.held.desired.0.is_multiple_of(zones) {
+    let has_ties = !extra.is_multiple_of(zones) && !cx.sizes.held.desired.0.is_multiple_of(zones);
+    if !has_ties && (zones == 1 || !must_end_even(cx)) {
         return usize::MAX;
     }
+    let last = if has_ties { extra.next_multiple_of(zones) } else { extra };
     let are_launches_failing = cx.rollout.progress.launches_failing_since.is_some();
     let just_taken = cx.rollout.restore.taken.values().any(|taken| !passed(taken.at, seconds(20), cx.now));
-    match cx.count(|it| it.is_queued()).checked_sub(extra.next_multiple_of(zones)) {
+    match cx.count(|it| it.is_queued()).checked_sub(last) {
         Some(0) if (cx.is_launching() && !are_launches_failing) || just_taken => 0,
         None | Some(0) => usize::MAX,
         Some(ahead) => ahead as usize,

@@ -119,6 +119,9 @@ pub struct PendingStep {
     /// AWS has answered that the call which failed did nothing.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_refused: bool,
+    /// Instances that it was to terminate after their drains, and has left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<InstanceId>,
 }
 
 impl WaitMode {

@@ -25,6 +25,14 @@ fn queueing() -> RetryConfig {
         .with_max_backoff(Duration::from_secs(3))
 }
 
+/// For the one read that a release waits for, which may take another caller's turn.
+fn urgent() -> RetryConfig {
+    RetryConfig::standard()
+        .with_max_attempts(12)
+        .with_initial_backoff(Duration::from_millis(100))
+        .with_max_backoff(Duration::from_millis(250))
+}
+
 fn timeouts() -> TimeoutConfig {
     let builder = TimeoutConfig::builder().connect_timeout(Duration::from_secs(3));
     builder
@@ -75,6 +83,7 @@ clients! {
     dynamodb: aws_sdk_dynamodb, patient();
     ec2: aws_sdk_ec2, patient();
     ecs: aws_sdk_ecs, queueing();
+    ecs_urgent: aws_sdk_ecs, urgent();
     elb: aws_sdk_elasticloadbalancingv2, patient();
     events: aws_sdk_eventbridge, patient();
     lambda: aws_sdk_lambda, patient();

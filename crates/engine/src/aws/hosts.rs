@@ -67,6 +67,7 @@ fn host(it: &ContainerInstance) -> Host {
         impaired: it.health_status().and_then(|it| it.overall_status())
             == Some(&InstanceHealthCheckState::Impaired),
         counted_tasks: count(it.running_tasks_count()) + count(it.pending_tasks_count()),
+
         in_use: cpu < registered.cpu || memory < registered.memory,
         registered,
         room: Room { cpu, memory, gpus, interfaces: None, ports_taken },
@@ -74,6 +75,24 @@ fn host(it: &ContainerInstance) -> Host {
         interfaces: None,
         cordoned: attribute(CORDON).is_some(),
     }
+}
+
+async fn describe(ecs: &aws_sdk_ecs::Client, cluster: &str, arns: &[String]) -> Result<Vec<Host>> {
+    let request = ecs.describe_container_instances().cluster(cluster);
+    let request = request.include(ContainerInstanceField::ContainerInstanceHealth);
+    let reply = request.set_container_instances(Some(arns.to_vec())).send().await;
+    let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
+        return Ok(Vec::new());
+    };
+    only_missing("DescribeContainerInstances", reply.failures())?;
+    Ok(reply.container_instances().iter().map(host).collect())
+}
+
+/// Each machine as its liveliest registration.
+pub(super) fn by_instance(mut hosts: Vec<Host>) -> BTreeMap<InstanceId, Host> {
+    hosts.retain(|host| host.status != HostStatus::Inactive);
+    hosts.sort_by_key(|host| (host.connected, host.counted_tasks));
+    hosts.into_iter().map(|host| (host.instance.clone(), host)).collect()
 }
 
 impl Aws {
@@ -112,17 +131,19 @@ impl Aws {
 
     /// Leaves out those that ECS reports as missing.
     pub(crate) async fn describe_hosts(&self, cluster: &str, arns: &[String]) -> Result<Vec<Host>> {
-        let pages = each(arns.chunks(100).map(async |batch| {
-            let request = self.clients.ecs().describe_container_instances().cluster(cluster);
-            let request = request.include(ContainerInstanceField::ContainerInstanceHealth);
-            let reply = request.set_container_instances(Some(batch.to_vec())).send().await;
-            let Some(reply) = reply.during("DescribeContainerInstances").unless(no_cluster)? else {
-                return Ok(Vec::new());
-            };
-            only_missing("DescribeContainerInstances", reply.failures())?;
-            Ok(reply.container_instances().iter().map(host).collect())
-        }));
+        let pages = each(arns.chunks(100).map(|batch| describe(self.clients.ecs(), cluster, batch)));
         Ok(pages.await?.into_iter().flatten().collect())
+    }
+
+    /// `is_urgent` has a throttled call tried again sooner than others are.
+    pub(crate) async fn describe_host(
+        &self,
+        cluster: &str,
+        arn: &str,
+        is_urgent: bool,
+    ) -> Result<Option<Host>> {
+        let ecs = if is_urgent { self.clients.ecs_urgent() } else { self.clients.ecs() };
+        Ok(describe(ecs, cluster, &[arn.to_owned()]).await?.pop())
     }
 
     pub(crate) async fn has_cluster(&self, cluster: &str) -> Result<bool> {
@@ -166,26 +187,14 @@ impl Aws {
         Ok(false)
     }
 
-    /// Every machine in a cluster, as its liveliest registration.
-    pub async fn hosts(&self, cluster: &str) -> Result<BTreeMap<InstanceId, Host>> {
-        self.by_instance(cluster, &self.host_arns(cluster, None).await?).await
-    }
-
-    /// The same for some of its machines.
+    /// Some of the machines in a cluster.
     pub(crate) async fn hosts_of(
         &self,
         cluster: &str,
         instances: &[InstanceId],
     ) -> Result<BTreeMap<InstanceId, Host>> {
         let arns = each(instances.chunks(40).map(|batch| self.host_arns_of(cluster, batch))).await?;
-        self.by_instance(cluster, &arns.concat()).await
-    }
-
-    async fn by_instance(&self, cluster: &str, arns: &[String]) -> Result<BTreeMap<InstanceId, Host>> {
-        let mut hosts = self.describe_hosts(cluster, arns).await?;
-        hosts.retain(|host| host.status != HostStatus::Inactive);
-        hosts.sort_by_key(|host| (host.connected, host.counted_tasks));
-        Ok(hosts.into_iter().map(|host| (host.instance.clone(), host)).collect())
+        self.describe_hosts(cluster, &arns.concat()).await.map(by_instance)
     }
 
     /// To DRAINING, or else to ACTIVE. Returns the host as that has left it.

@@ -11,6 +11,7 @@ pub(crate) mod documents;
 pub mod executions;
 mod groups;
 mod hooks;
+mod host_list;
 mod hosts;
 mod instances;
 mod launch;
@@ -49,6 +50,8 @@ pub struct Aws {
     definitions: Mutex<BTreeMap<String, TaskDefinition>>,
     /// Nor do tasks that have stopped. By cluster and ARN, for as long as ECS lists them.
     stopped: Mutex<BTreeMap<String, BTreeMap<String, TaskDetails>>>,
+    /// By cluster.
+    host_lists: Mutex<BTreeMap<String, host_list::HostList>>,
 }
 
 impl Aws {
@@ -59,6 +62,7 @@ impl Aws {
             sleeper: config.sleep_impl().unwrap_or_else(|| SharedAsyncSleep::new(TokioSleep::new())),
             definitions: Mutex::default(),
             stopped: Mutex::default(),
+            host_lists: Mutex::default(),
         }
     }
 

@@ -1,12 +1,21 @@
 //! Changing Auto Scaling groups.
 
-use aws_sdk_autoscaling::types::ScalingPolicy;
+use aws_sdk_autoscaling::types::{Activity, ScalingPolicy};
 use changeover_core::scale_out::SimplePolicy;
 use changeover_core::time::seconds;
 use changeover_core::{InstanceId, Sizes};
+use jiff::Timestamp;
 
-use super::{Aws, During, id_list, owned};
-use crate::Result;
+use super::{Aws, During, id_list, owned, timestamp};
+use crate::{Error, Result};
+
+/// Whether a termination was begun by Auto Scaling itself, or by an earlier call than the one `sent`.
+fn is_anothers(activity: &Activity, sent: Timestamp) -> bool {
+    let is_automatic =
+        activity.cause().is_some_and(|it| it.contains("in response to") && !it.contains("user request"));
+    // Auto Scaling's clock is not ours.
+    is_automatic || activity.start_time().and_then(timestamp).is_some_and(|at| at < sent - seconds(5))
+}
 
 impl Aws {
     /// Repeats a call only if AWS has said that it did nothing.
@@ -78,8 +87,13 @@ impl Aws {
                     [one] => request.instance_id(&one.0),
                     _ => request.auto_scaling_group_name(group).set_instance_ids(id_list(batch)),
                 };
-                let reply = request.should_decrement_desired_capacity(decrement).send().await;
-                reply.during("TerminateInstanceInAutoScalingGroup").map(drop)
+                let (operation, sent) = ("TerminateInstanceInAutoScalingGroup", self.now());
+                let reply = request.should_decrement_desired_capacity(decrement).send().await.during(operation)?;
+                if decrement && reply.activity().into_iter().chain(reply.activities()).any(|it| is_anothers(it, sent)) {
+                    let doubt = "an instance was terminating already, so the desired capacity may not have been lowered";
+                    return Err(Error::reply(operation, doubt));
+                }
+                Ok(())
             })
             .await?;
         }

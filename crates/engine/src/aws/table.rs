@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
+use aws_sdk_dynamodb::types::AttributeValue::{self, N, S, Ss};
+use aws_sdk_dynamodb::types::ReturnValue;
 use jiff::Timestamp;
 
 use super::{Aws, During};
-use crate::{Error, Result};
+use crate::{Error, Result, Unless};
 
 pub struct Item {
     pub name: String,
@@ -14,10 +15,13 @@ pub struct Item {
     /// The id of the write that made it.
     pub write: String,
     pub body: String,
+    /// What has been added since the body was written, in no order.
+    pub notes: Vec<String>,
     pub expires: Option<Timestamp>,
 }
 
 fn item(mut attributes: HashMap<String, AttributeValue>) -> Item {
+    let notes = attributes.get("notes").and_then(|it| it.as_ss().ok()).cloned().unwrap_or_default();
     let mut text = |name: &str| match attributes.remove(name) {
         Some(S(text) | N(text)) => text,
         _ => String::new(),
@@ -27,16 +31,17 @@ fn item(mut attributes: HashMap<String, AttributeValue>) -> Item {
         format: text("format").parse().ok(),
         write: text("write"),
         body: text("body"),
+        notes,
         expires: None,
     }
 }
 
+fn is_conflict(error: &Error) -> bool {
+    error.code() == "ConditionalCheckFailedException"
+}
+
 fn conflict(error: Error, kind: &str, name: &str) -> Error {
-    if error.code() == "ConditionalCheckFailedException" {
-        Error::Conflict(format!("{kind} {name}"))
-    } else {
-        error
-    }
+    if is_conflict(&error) { Error::Conflict(format!("{kind} {name}")) } else { error }
 }
 
 impl Aws {
@@ -91,6 +96,35 @@ impl Aws {
         let request = request.expression_attribute_names("#write", "write");
         let reply = request.expression_attribute_values(":new", S(item.write)).send().await;
         reply.during("PutItem").map(drop).map_err(|error| conflict(error, kind, &item.name))
+    }
+
+    /// Makes `write` the item's latest write, whatever that was, and returns the item. None if there is none of a
+    /// format up to `newest`.
+    pub(crate) async fn update_item(
+        &self,
+        (table, kind, name): (&str, &str, &str),
+        newest: u32,
+        write: String,
+        note: Option<String>,
+    ) -> Result<Option<Item>> {
+        let request = (self.clients.dynamodb().update_item().table_name(table))
+            .key("kind", S(kind.into()))
+            .key("name", S(name.into()))
+            .condition_expression("#format <= :newest")
+            .expression_attribute_names("#format", "format")
+            .expression_attribute_names("#write", "write")
+            .expression_attribute_values(":newest", N(newest.to_string()))
+            .expression_attribute_values(":new", S(write))
+            .return_values(ReturnValue::AllNew);
+        let request = match note {
+            None => request.update_expression("SET #write = :new"),
+            Some(note) => request
+                .update_expression("SET #write = :new ADD #notes :note")
+                .expression_attribute_names("#notes", "notes")
+                .expression_attribute_values(":note", Ss(vec![note])),
+        };
+        let reply = request.send().await.during("UpdateItem").unless(is_conflict)?;
+        Ok(reply.and_then(|it| it.attributes).map(item))
     }
 
     pub(crate) async fn delete_item(&self, table: &str, kind: &str, name: &str, read: &str) -> Result<()> {

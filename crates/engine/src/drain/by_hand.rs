@@ -56,7 +56,7 @@ async fn drain(engine: &Engine, group: &Group, instance: &InstanceId) -> Result<
     if found.is_none_or(|found| found.is_empty()) {
         return Err(Error::Refused(format!("{instance} is in no ECS cluster, so it has no tasks to move")));
     }
-    start(engine, group, instance, |drain| drain.by_hand = true).await
+    start(engine, group, instance, None, |drain| drain.by_hand = true).await.map(drop)
 }
 
 /// Sets an instance back to ACTIVE, whoever drained it by hand.

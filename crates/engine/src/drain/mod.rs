@@ -10,17 +10,16 @@ mod prepare;
 mod read;
 mod run;
 
-use std::collections::BTreeMap;
-
 use changeover_core::drain::{Claim, Drain, Occasion, SweepStep};
 use changeover_core::hook::HOOK;
+use changeover_core::rollout::Rollout;
 use changeover_core::time::{passed, seconds};
 use changeover_core::{Group, InstanceId, Lifecycle};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tracing::instrument;
 
 pub use self::explain::advice;
-pub use self::follow::{EndedTask, host_changed, task_stopped};
+pub use self::follow::{agent_disconnected, task_stopped};
 pub(crate) use self::heartbeat::keep_hooks_alive;
 pub(crate) use self::listen::switch_task_events;
 use self::pass::{Pass, group_or_name};
@@ -34,10 +33,23 @@ fn is_recent(engine: &Engine, moment: Option<Timestamp>) -> bool {
     moment.is_some_and(|at| !passed(at, seconds(45), engine.now()))
 }
 
+/// changeover's own hook is announced through SNS as well, at the same moment. Given a head start, that message's
+/// handler leaves this one nothing to do.
+pub async fn hook_fired_on_bus(
+    engine: &Engine,
+    group: &str,
+    hook: &str,
+    instance: &InstanceId,
+) -> Result<()> {
+    if hook == HOOK {
+        engine.aws.sleep(SignedDuration::from_millis(500)).await;
+    }
+    hook_fired(engine, group, hook, instance).await
+}
+
 /// A termination hook has fired, if the message is to be believed.
 #[instrument(skip_all, fields(group = group, %instance))]
 pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &InstanceId) -> Result<()> {
-    // Each message comes through both SNS and EventBridge.
     let is_repeat = |stored: &Stored<Drain>| {
         let drain = stored.value.as_ref().filter(|drain| !drain.is_released());
         drain.is_some_and(|it| {
@@ -98,8 +110,8 @@ pub async fn spot_notice(engine: &Engine, instance: &InstanceId) -> Result<()> {
     let Some((group, _)) = member else { return Ok(()) };
     let group = engine.aws.group_without_members(&group).await?;
     let Some(group) = group.filter(|group| group.policy().is_managed()) else { return Ok(()) };
-    start(engine, &group, instance, |drain| drain.spot_notice = drain.spot_notice.or(Some(engine.now())))
-        .await
+    let want = |drain: &mut Drain| drain.spot_notice = drain.spot_notice.or(Some(engine.now()));
+    start(engine, &group, instance, None, want).await.map(drop)
 }
 
 /// A rollout takes an instance out of service.
@@ -109,12 +121,12 @@ pub(crate) async fn claim(
     group: &Group,
     instance: &InstanceId,
     claim: Claim,
-    overrides: &BTreeMap<String, String>,
-) -> Result<()> {
-    start(engine, group, instance, |drain| {
-        (drain.rollout, drain.overrides) = (Some(claim), overrides.clone())
-    })
-    .await
+    rollout: &Rollout,
+) -> Result<Drain> {
+    let want = |drain: &mut Drain| {
+        (drain.rollout, drain.overrides) = (Some(claim), rollout.request.overrides.clone())
+    };
+    start(engine, group, instance, Some(rollout), want).await
 }
 
 #[instrument(skip_all, fields(%instance))]
@@ -132,38 +144,48 @@ async fn start(
     engine: &Engine,
     group: &Group,
     instance: &InstanceId,
+    rollout: Option<&Rollout>,
     want: impl Fn(&mut Drain),
-) -> Result<()> {
+) -> Result<Drain> {
     until_no_conflict(async || {
-        let mut pass = Pass::load(engine, group, instance).await?;
+        let mut pass = Pass { rollout, ..Pass::load(engine, group, instance).await? };
         pass.drain.restart_if_unwanted(engine.now());
         want(&mut pass.drain);
         pass.policy = group.policy_with(&pass.drain.overrides);
-        run(&mut pass).await
+        run(&mut pass).await?;
+        Ok(pass.drain)
     })
     .await
 }
 
-/// Makes up for lost events, sends heartbeats and clears away what is over.
-#[instrument(skip_all, fields(group = group.name, %instance))]
+/// Makes up for lost events, sends heartbeats and clears away what is over. `listed` was read before `at`.
+#[instrument(skip_all, fields(group = group.name, instance = listed.name))]
 pub(crate) async fn sweep(
     engine: &Engine,
     group: &Group,
-    instance: &str,
+    listed: Stored<Drain>,
     lifecycle: Option<Lifecycle>,
     rolling: bool,
     at: Timestamp,
 ) -> Result<()> {
-    // Read afresh: the sweep may have taken a while to get here.
-    let mut pass = Pass::load(engine, group, &instance.into()).await?;
-    match pass.drain.sweep(lifecycle, rolling, at) {
-        SweepStep::Skip => return Ok(()),
-        SweepStep::Delete => return engine.store.delete(&mut pass.stored).await,
-        SweepStep::JoinHook if !pass.join_hook(lifecycle).await? => return Ok(()),
-        SweepStep::JoinHook | SweepStep::Pass => {}
-    }
-    let drain = &pass.drain;
-    let up_to_date = !pass.is_changed() && is_recent(engine, drain.decided.or(Some(drain.began)));
-    let needless = if drain.is_wanted() { up_to_date } else { pass.stored.value.is_none() };
-    if needless { Ok(()) } else { run(&mut pass).await }
+    let instance = InstanceId(listed.name.clone());
+    // The sweep may have taken a while to get here.
+    let mut listed = Some(listed).filter(|_| !passed(at, seconds(2), engine.now()));
+    until_no_conflict(async || {
+        let mut pass = match listed.take() {
+            Some(stored) => Pass::new(engine, group, stored),
+            None => Pass::load(engine, group, &instance).await?,
+        };
+        match pass.drain.sweep(lifecycle, rolling, at) {
+            SweepStep::Skip => return Ok(()),
+            SweepStep::Delete => return engine.store.delete(&mut pass.stored).await,
+            SweepStep::JoinHook if !pass.join_hook(lifecycle).await? => return Ok(()),
+            SweepStep::JoinHook | SweepStep::Pass => {}
+        }
+        let drain = &pass.drain;
+        let up_to_date = !pass.is_changed() && is_recent(engine, drain.decided.or(Some(drain.began)));
+        let needless = if drain.is_wanted() { up_to_date } else { pass.stored.value.is_none() };
+        if needless { Ok(()) } else { run(&mut pass).await }
+    })
+    .await
 }

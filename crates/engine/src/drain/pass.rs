@@ -3,6 +3,7 @@
 use changeover_core::drain::{Drain, HookWait, Occasion};
 use changeover_core::hook::{self, HOOK};
 use changeover_core::policy::Policy;
+use changeover_core::rollout::Rollout;
 use changeover_core::{Group, InstanceId, Lifecycle};
 
 use crate::store::Stored;
@@ -15,6 +16,8 @@ pub struct Pass<'a> {
     pub stored: Stored<Drain>,
     pub drain: Drain,
     pub occasion: Occasion,
+    /// The rollout that claims the instance. What it knows of the cluster need not be read.
+    pub rollout: Option<&'a Rollout>,
     /// Why the group could not be read. Its settings are then unknown, so nothing is stopped or released.
     pub unread: Option<String>,
 }
@@ -30,6 +33,7 @@ impl<'a> Pass<'a> {
             stored,
             drain,
             occasion: Occasion::Routine,
+            rollout: None,
             unread: None,
         }
     }

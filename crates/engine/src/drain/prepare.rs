@@ -15,7 +15,7 @@ pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
         if seen.dead && pass.unread.is_none() {
             return Ok(seen);
         }
-        read::remembered_tasks(aws, &pass.drain).await?.iter().for_each(|it| it.add_to(&mut pass.drain, aws));
+        read::remembered_tasks(aws, &mut pass.drain).await?;
     }
     let reads = pass.drain.reads(&pass.policy, pass.occasion, began);
     if reads.hosts {
@@ -29,6 +29,9 @@ pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
         }
     }
     listen::listen(pass).await;
+    if let Some(rollout) = pass.rollout {
+        pass.drain.note_known_services(|cluster, name| rollout.is_daemon(cluster, name));
+    }
     read::services(aws, &mut pass.drain, &mut seen).await?;
     refuse(pass.unread.clone())?;
     seen.nowhere_to_go = Box::pin(read::nowhere_to_go(pass)).await?;
@@ -39,7 +42,7 @@ pub async fn prepare(pass: &mut Pass<'_>) -> Result<DrainObservation> {
 async fn set_draining(pass: &mut Pass<'_>, seen: &mut DrainObservation) -> Result<Vec<Registration>> {
     let (engine, mut present) = (pass.engine, Vec::new());
     for (index, registration) in pass.drain.registrations.clone().into_iter().enumerate() {
-        let host = read::host(&engine.aws, &pass.drain, &registration).await?;
+        let host = read::host(pass, &registration).await?;
         match pass.drain.note_host(index, host.as_ref(), seen, engine.now()) {
             None => {}
             Some(HostStep::SetDraining) => {

@@ -3,49 +3,32 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use changeover_core::drain::capacity::{self, Coming};
-use changeover_core::drain::{Drain, DrainObservation, Registration};
+use changeover_core::drain::{Drain, DrainObservation, Occasion, Registration};
 use changeover_core::time::{LONGEST_STALE, passed};
 use changeover_core::trigger::LastSeen;
-use changeover_core::{Group, Host, Lifecycle, Service, TaskDetails};
+use changeover_core::{Group, Host, Lifecycle, Service};
 
 use super::pass::Pass;
 use crate::aws::Aws;
 use crate::aws::tasks::TasksOf;
 use crate::{Engine, Error, Result};
 
-/// What ECS said of some tasks on one host.
-pub struct Reading {
-    pub host: String,
-    pub asked: Vec<String>,
-    pub described: Vec<TaskDetails>,
+/// Brings the record up to date on some tasks of one host.
+async fn describe(aws: &Aws, drain: &mut Drain, registration: &Registration, asked: &[String]) -> Result<()> {
+    let described = aws.describe_tasks(&registration.cluster, asked).await?;
+    drain.note_stop_times(&described);
+    drain.note_departures(&described);
+    drain.remember(&registration.arn, asked, described.into_iter().map(|it| it.task).collect(), aws.now());
+    Ok(())
 }
 
-impl Reading {
-    pub fn add_to(&self, drain: &mut Drain, aws: &Aws) {
-        drain.note_stop_times(&self.described);
-        drain.note_departures(&self.described);
-        drain.remember(
-            &self.host,
-            &self.asked,
-            self.described.iter().map(|it| it.task.clone()).collect(),
-            aws.now(),
-        );
-    }
-}
-
-async fn describe(aws: &Aws, registration: &Registration, asked: Vec<String>) -> Result<Reading> {
-    let described = aws.describe_tasks(&registration.cluster, &asked).await?;
-    Ok(Reading { host: registration.arn.clone(), asked, described })
-}
-
-pub async fn remembered_tasks(aws: &Aws, drain: &Drain) -> Result<Vec<Reading>> {
-    let mut readings = Vec::new();
-    for registration in &drain.registrations {
+pub async fn remembered_tasks(aws: &Aws, drain: &mut Drain) -> Result<()> {
+    for registration in drain.registrations.clone() {
         let here = drain.tasks.values().filter(|record| record.task.host == registration.arn);
-        readings
-            .push(describe(aws, registration, here.map(|record| record.task.arn.clone()).collect()).await?);
+        let here: Vec<String> = here.map(|record| record.task.arn.clone()).collect();
+        describe(aws, drain, &registration, &here).await?;
     }
-    Ok(readings)
+    Ok(())
 }
 
 /// A machine that EC2 cannot describe is taken to be running, so its drain goes on.
@@ -71,7 +54,10 @@ pub async fn registrations(pass: &mut Pass<'_>, seen: &mut DrainObservation) -> 
             known.iter().find(|it| it.disconnected.is_none()).map(|it| it.cluster.clone())
         }
         Some(named) => Some(named.clone()),
-        None => store.get::<LastSeen>(&pass.group.name).await?.and_then(|it| it.cluster),
+        None => match pass.rollout.and_then(|it| it.cluster.clone()) {
+            None => store.get::<LastSeen>(&pass.group.name).await?.and_then(|it| it.cluster),
+            known => known,
+        },
     };
     let found = aws.locate(std::slice::from_ref(&pass.drain.instance), hint.as_deref()).await?;
     (seen.group_uses_ecs, seen.no_clusters) = (hint.is_some(), found.is_none());
@@ -83,9 +69,10 @@ pub async fn registrations(pass: &mut Pass<'_>, seen: &mut DrainObservation) -> 
 
 /// A registration that is not described is gone only if its cluster is, or if it is not listed either by
 /// a read that cannot be from before it registered.
-pub async fn host(aws: &Aws, drain: &Drain, registration: &Registration) -> Result<Option<Host>> {
-    let Registration { cluster, arn, .. } = registration;
-    let found = aws.describe_hosts(cluster, std::slice::from_ref(arn)).await?.pop();
+pub async fn host(pass: &Pass<'_>, registration: &Registration) -> Result<Option<Host>> {
+    let (aws, drain, Registration { cluster, arn, .. }) = (&pass.engine.aws, &pass.drain, registration);
+    let is_last_read = pass.occasion == Occasion::TaskStopped && drain.tasks.is_empty();
+    let found = aws.describe_host(cluster, arn, is_last_read).await?;
     let may_exist = async || match passed(drain.began, LONGEST_STALE, aws.now()) {
         true => Ok(aws.host_arns_of(cluster, std::slice::from_ref(&drain.instance)).await?.contains(arn)),
         false => aws.has_cluster(cluster).await,
@@ -115,7 +102,8 @@ pub async fn listing(
         }
         arns.extend(stopped.iter().cloned());
         let new = arns.iter().filter(|arn| !drain.tasks.contains_key(*arn) && !drain.has_stopped(arn));
-        describe(aws, registration, new.cloned().collect()).await?.add_to(drain, aws);
+        let new: Vec<String> = new.cloned().collect();
+        describe(aws, drain, registration, &new).await?;
         drain.note_listed_as_stopped(&stopped);
         listed.append(&mut arns);
     }

@@ -145,7 +145,7 @@ async fn put_back(pass: &mut Pass<'_>) -> Result<()> {
     let (returned, mut confirmed) = (pass.drain.returned, pass.drain.returned.is_some());
     for registration in pass.drain.registrations.iter_mut().filter(|it| it.was_active) {
         let Registration { cluster, arn, .. } = &*registration;
-        let host = aws.describe_hosts(cluster, std::slice::from_ref(arn)).await?.pop();
+        let host = aws.describe_host(cluster, arn, false).await?;
         let step = registration.return_step(host.as_ref(), returned, aws.now());
         if step == ReturnStep::SetActive {
             registration.version = Some(aws.set_draining(cluster, arn, false).await?.version);

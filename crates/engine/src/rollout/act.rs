@@ -6,7 +6,7 @@ use changeover_core::{Group, InstanceId, hook};
 use tracing::instrument;
 
 use super::{Execution, ExecutionState};
-use crate::concurrent::all_of;
+use crate::concurrent::{all_of, all_with_results};
 use crate::store::until_no_conflict;
 use crate::{Engine, Error, Result, drain, each, refuse, repoint};
 
@@ -21,9 +21,16 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
     engine.store.save(&mut stored, &rollout).await?;
 
     let work = async {
-        check_again(engine, &rollout, &step.actions).await.inspect_err(|_| step.claimed = None)?;
-        for action in &step.actions {
-            Box::pin(perform(engine, &rollout, action)).await?;
+        let group =
+            check_again(engine, &rollout, &step.actions).await.inspect_err(|_| step.claimed = None)?;
+        while let Some(action) = step.actions.get(step.done) {
+            match (action, &group) {
+                (Action::Drain(ids, claim), Some(group)) => {
+                    let drains = Box::pin(start_drains(engine, &rollout, group, ids, *claim)).await?;
+                    rollout.spare_unproved(&mut step, &drains);
+                }
+                _ => Box::pin(perform(engine, &rollout, action)).await?,
+            }
             step.done += 1;
         }
         Ok::<(), Error>(())
@@ -52,21 +59,27 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
     Ok(ExecutionState { status: format!("{}, which did not complete ({error})", state.status), ..state })
 }
 
-/// Reads once more what the plan rests on, just before it is too late.
-async fn check_again(engine: &Engine, rollout: &Rollout, actions: &[Action]) -> Result<()> {
+/// Reads once more what the plan rests on, just before it is too late. Returns the group, if that had to be read.
+async fn check_again(engine: &Engine, rollout: &Rollout, actions: &[Action]) -> Result<Option<Group>> {
     let resizes = actions.iter().any(|action| matches!(action, Action::Resize { .. }));
     let going = actions.iter().filter(|_| rollout.cluster.is_some()).find_map(|action| match action {
         Action::Terminate { instances, .. } | Action::AbandonLaunch(instances) => Some(instances),
         _ => None,
     });
     if !resizes && going.is_none() {
-        return Ok(());
+        return Ok(None);
     }
     let group = group_of(engine, rollout).await?;
     refuse(rollout.why_step_is_stale(&group))?;
-    // An instance may be terminated with tasks on it only because the hook will hold it. The
-    // sweeper installs a missing one within a minute.
-    let Some(going) = going else { return Ok(()) };
+    if let Some(going) = going {
+        check_hook(engine, rollout, &group, going).await?;
+    }
+    Ok(Some(group))
+}
+
+/// An instance may be terminated with tasks on it only because the hook will hold it. The sweeper installs a missing
+/// one within a minute.
+async fn check_hook(engine: &Engine, rollout: &Rollout, group: &Group, going: &[InstanceId]) -> Result<()> {
     let policy = group.policy_with(&rollout.request.overrides);
     match engine.aws.termination_hooks(&group.name).await {
         Ok(hooks) => {
@@ -87,9 +100,14 @@ async fn group_of(engine: &Engine, rollout: &Rollout) -> Result<Group> {
     found.ok_or_else(|| Error::NoSuchGroup(rollout.group.clone()))
 }
 
-async fn start_drains(engine: &Engine, rollout: &Rollout, ids: &[InstanceId], claim: Claim) -> Result<()> {
-    let group = group_of(engine, rollout).await?;
-    all_of(ids.iter().map(|id| drain::claim(engine, &group, id, claim, &rollout.request.overrides))).await
+async fn start_drains(
+    engine: &Engine,
+    rollout: &Rollout,
+    group: &Group,
+    ids: &[InstanceId],
+    claim: Claim,
+) -> Result<Vec<Drain>> {
+    all_with_results(ids.iter().map(|id| drain::claim(engine, group, id, claim, rollout))).await
 }
 
 /// Any one of the group's launch hooks will do that still holds the instance.
@@ -104,16 +122,17 @@ async fn abandon(engine: &Engine, group: &str, hooks: &[String], instance: &Inst
 
 async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<()> {
     let (aws, name, cluster) = (&engine.aws, &rollout.group, rollout.cluster.as_deref().unwrap_or_default());
+    let drain = async |ids: &[InstanceId], claim: Claim| {
+        start_drains(engine, rollout, &group_of(engine, rollout).await?, ids, claim).await.map(drop)
+    };
     match action {
         Action::Resize { from, to } => aws.resize(name, *from, *to).await,
         Action::Suspend(processes) => aws.set_suspended(name, processes, true).await,
         Action::Resume(processes) => aws.set_suspended(name, processes, false).await,
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
-        Action::Drain(ids, claim) => start_drains(engine, rollout, ids, *claim).await,
-        Action::DrainUntaken(ids) | Action::Empty(ids) => {
-            start_drains(engine, rollout, ids, Claim::MoveTasks).await
-        }
+        Action::Drain(ids, claim) => drain(ids, *claim).await,
+        Action::DrainUntaken(ids) | Action::Empty(ids) => drain(ids, Claim::MoveTasks).await,
         Action::Undrain(ids) => {
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await

@@ -187,7 +187,7 @@ async fn read_change(aws: &Aws, fleet: &Fleet) -> Result<Change> {
 }
 
 async fn read_failed_images(store: &Store, seen: &mut Observation, cluster: &Cluster) -> Result<()> {
-    if seen.rollout.is_rolling_back() || seen.rollout.ending().is_some() {
+    if !seen.heeds_failed_images(cluster) {
         return Ok(());
     }
     let all = store.get_all::<FailedImage>(&FailedImage::name(&cluster.name, "")).await?;

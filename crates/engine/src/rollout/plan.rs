@@ -43,6 +43,9 @@ pub async fn plan(engine: &Engine, state: ExecutionState, execution: &Execution)
                 state.to("HandedOver", "a fresh execution carries on, to stay within the history limit")
             );
         }
+        if let Some(span) = rollout.rest(engine.now()) {
+            return Ok(state.waiting(WaitMode::Poll(span), &rollout.status));
+        }
         Box::pin(take_turn(engine, state, stored, rollout)).await
     })
     .await

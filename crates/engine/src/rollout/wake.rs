@@ -2,7 +2,7 @@
 
 use super::ExecutionState;
 use crate::records::TaskToken;
-use crate::store::{Store, Stored, until_no_conflict};
+use crate::store::{Store, Stored};
 use crate::{Engine, Error, Result};
 
 /// Stores the token, unless a wake-up has come since the plan began. Then the wait is over already.
@@ -16,16 +16,14 @@ pub async fn wait(engine: &Engine, state: &ExecutionState, token: &str) -> Resul
 
 /// Has the group's rollout, if it has one, plan again. Every wait has a timeout, so a failure only delays that.
 pub(crate) async fn wake(Engine { aws, store, .. }: &Engine, group: &str) {
-    let woken = until_no_conflict(async || {
-        let mut stored = store.load::<TaskToken>(group).await?;
-        let Some(TaskToken { token }) = &stored.value else { return Ok(()) };
-        if let Some(token) = token {
-            aws.end_wait(token).await?;
-        }
+    let woken = async {
+        let mut stored = store.note::<TaskToken>(group, None).await?;
+        let Some(token) = stored.value.as_ref().and_then(|it| it.token.as_ref()) else { return Ok(()) };
+        aws.end_wait(token).await?;
         store.save(&mut stored, &TaskToken::default()).await
-    });
+    };
     match woken.await {
-        // If so many others are waking it, it is awake.
+        // Another has woken it too, or it has planned since.
         Ok(()) | Err(Error::Conflict(_)) => {}
         Err(error) => tracing::warn!(%error, "could not wake the rollout"),
     }

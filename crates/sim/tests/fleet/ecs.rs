@@ -197,3 +197,14 @@ fn the_container_instance_event_has_no_counts_and_a_rising_version() {
     assert!(events[0].get("runningTasksCount").is_none());
     assert!(events[0]["version"].as_u64() < events[1]["version"].as_u64());
 }
+
+#[test]
+fn container_instances_can_be_listed_by_when_they_registered() {
+    let mut run = cluster(2, "", 1, "");
+    let mut count = |since: &str| {
+        let reply =
+            run.ecs("ListContainerInstances", json!({ "filter": format!("registeredAt >= {since}") }));
+        items(&reply["containerInstanceArns"]).len()
+    };
+    assert_eq!((count("2018-06-18T22:28:28Z"), count("2118-06-18T22:28:28Z")), (2, 0));
+}

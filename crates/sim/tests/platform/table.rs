@@ -61,3 +61,25 @@ fn a_parameter_that_is_not_modelled_is_an_error() {
     let (outcome, _) = run("", async move |aws, _| aws.call("dynamodb:GetItem", input()).await);
     assert_eq!(code(reply(&outcome)), "NotModelled");
 }
+
+#[test]
+fn an_update_adds_each_string_once_and_only_to_an_item_that_meets_its_condition() {
+    let (outcome, sizes) = run("", async |aws, _| {
+        create(&aws, "drain").await?;
+        for (sk, note) in [("drain", "a"), ("drain", "b"), ("drain", "a"), ("absent", "a")] {
+            let input = json!({
+                "TableName": "changeover-Table",
+                "Key": key(sk),
+                "UpdateExpression": "SET latest = :text ADD notes :set",
+                "ConditionExpression": "attribute_exists(pk)",
+                "ExpressionAttributeValues": { ":text": { "S": note }, ":set": { "SS": [note] } },
+                "ReturnValues": "ALL_NEW",
+            });
+            let item = &aws.call("dynamodb:UpdateItem", input).await?["Attributes"];
+            aws.note(json!([item["latest"]["S"], item["notes"]["SS"].as_array().map(Vec::len)]));
+        }
+        Ok(Value::Null)
+    });
+    assert_eq!(sizes, [json!(["a", 1]), json!(["b", 2]), json!(["a", 2])]);
+    assert_eq!(code(reply(&outcome)), "ConditionalCheckFailedException");
+}

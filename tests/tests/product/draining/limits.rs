@@ -63,5 +63,6 @@ fn calls(size: u32, drained: u32) -> f64 {
 fn calls_per_instance_are_the_same_in_clusters_of_10_and_of_1000() {
     let [small, large] = [10, 1000].map(|size| (calls(size, 3) - calls(size, 0)) / 3.0);
     println!("calls per drained instance: {small:.1} among 10, {large:.1} among 1,000");
+    assert!(small <= 50.0, "{small}");
     assert!(small > 0.0 && (large / small - 1.0).abs() <= 0.2, "{small} against {large}");
 }

@@ -12,7 +12,7 @@ use changeover_core::scale_out::Cooldown;
 use changeover_core::steering::ByHand;
 use changeover_core::trigger::LastSeen;
 use changeover_engine::Error;
-use changeover_engine::records::{ClusterTurn, PastRollout, Removal, SentAlert, TaskToken};
+use changeover_engine::records::{ClusterTurn, PastRollout, Removal, SentAlert, TaskEvents, TaskToken};
 use changeover_engine::store::{FORMAT, Record, decode};
 use changeover_sim::Simulation;
 use changeover_sim::api::Service;
@@ -76,6 +76,7 @@ fn kinds() -> BTreeMap<&'static str, Opener> {
         kind::<Cooldown>(),
         kind::<ByHand>(),
         kind::<Freezes>(),
+        kind::<TaskEvents>(),
     ])
 }
 

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Rollout;
+use crate::drain::Drain;
 use crate::policy::Policy;
 use crate::rollout::{Action, Check, Direction, Ending, PendingStep, Role, Step, Wait, WaitMode, Waiting};
 use crate::time::{passed, seconds};
@@ -13,6 +14,9 @@ const DISCARD_AGAIN: SignedDuration = seconds(60);
 
 /// How long restoring waits for a read that would only help it to choose which instances go.
 const RESTORE_ANYWAY: SignedDuration = seconds(120);
+
+const MANY_BOOTING: usize = 12;
+const PLANS_APART: SignedDuration = seconds(5);
 
 impl Rollout {
     pub(crate) fn commit(
@@ -74,6 +78,17 @@ impl Rollout {
         Some(pending.clone())
     }
 
+    /// Takes out of a step's termination the instances whose `drains`, just started, show more than services with proof.
+    pub fn spare_unproved(&self, step: &mut PendingStep, drains: &[Drain]) {
+        let [Action::Drain(..), Action::Terminate { instances, .. }] = &mut step.actions[..] else { return };
+        let may_go = |id: &InstanceId| {
+            drains
+                .iter()
+                .any(|it| it.instance == *id && it.shows_only(|name| self.has_moved_with_proof(name)))
+        };
+        step.spared.extend(instances.extract_if(.., |id| !may_go(id)));
+    }
+
     /// Notes how the step that was `claimed` went. Returns false if that is no longer the pending one.
     pub fn end_step(&mut self, claimed: Timestamp, outcome: &PendingStep) -> bool {
         let pending = self.0.pending.as_mut().filter(|it| it.claimed == Some(claimed));
@@ -100,6 +115,16 @@ impl Rollout {
             }
         }
         true
+    }
+
+    /// How long to leave the next plan. While many instances boot, each plan finds one or two more that serve. Plans at
+    /// even intervals find them as soon as more plans in bursts do.
+    pub fn rest(&self, now: Timestamp) -> Option<SignedDuration> {
+        let step = self.pending.as_ref().filter(|it| it.done == it.actions.len() && it.spared.is_empty())?;
+        let is_routine = matches!(step.actions[..], [Action::Drain(..), Action::Terminate { .. }]);
+        let booting = self.instances.values().filter(|it| it.booting && !it.terminated).count();
+        let left = (self.observed + PLANS_APART).duration_since(now);
+        (is_routine && booting > MANY_BOOTING && left >= seconds(1)).then_some(left)
     }
 
     pub fn note_hooks_unread(&mut self, now: Timestamp) {
@@ -196,7 +221,7 @@ impl Rollout {
         }
     }
 
-    fn note_terminated(&mut self, ids: &[InstanceId], fleet: &Fleet, terminated: bool) {
+    pub(super) fn note_terminated(&mut self, ids: &[InstanceId], fleet: &Fleet, terminated: bool) {
         self.mark(ids, |record| record.terminated = terminated);
         if self.ending().is_some() {
             return;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::InstanceId;
@@ -44,6 +44,9 @@ pub struct Progress {
     /// The final fleet is not known to be too small for the tasks.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub fits: bool,
+    /// The least time from a new instance's joining its cluster until a daemon ran on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub daemons_start_in: Option<SignedDuration>,
     /// When the cluster's stopped tasks are next read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deaths_due: Option<Timestamp>,

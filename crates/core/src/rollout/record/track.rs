@@ -27,6 +27,7 @@ impl Observation {
         let unchecked = self.fleet.group.members.iter().filter(|member| !self.is_checked(member));
         let unchecked: Vec<InstanceId> = unchecked.map(|member| member.id.clone()).collect();
         let crowded = daemons::first_crowded_out(self);
+        self.rollout.0.progress.daemons_start_in = daemons::quickest_start(self);
         let (rollout, fleet, policy, now) = (&mut self.rollout, &self.fleet, &self.policy, self.now);
         rollout.0.progress.crowded = rollout.0.progress.crowded.take().or(crowded);
         rollout.mark(&unchecked, |record| record.check = None);
@@ -108,6 +109,7 @@ impl Rollout {
             return false;
         }
         done.iter().for_each(|action| self.after(action, now));
+        self.note_terminated(&pending.spared, fleet, false);
         for action in unknown {
             self.revoke(action, fleet);
             if matches!(action, Action::Suspend(_)) && !is_unseen(action, group) {

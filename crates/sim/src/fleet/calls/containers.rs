@@ -1,5 +1,6 @@
 //! ECS's calls on clusters and container instances.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{MISSING, Paging, Reply, epoch_seconds, last_part, listing, one_to};
@@ -85,7 +86,11 @@ impl Fleet {
         let cluster = &self.clusters[self.cluster_of(input)?];
         let lacking =
             input.str("filter").and_then(|it| it.strip_prefix("attribute:")?.strip_suffix(" !exists"));
-        let ids = input.str("filter").filter(|_| lacking.is_none()).map(filtered_ids).transpose()?;
+        let since = input.str("filter").and_then(|it| it.strip_prefix("registeredAt >= "));
+        let since =
+            since.map(str::parse::<Timestamp>).transpose().map_err(|it| input.invalid(it.to_string()))?;
+        let ids = input.str("filter").filter(|_| lacking.is_none() && since.is_none());
+        let ids = ids.map(filtered_ids).transpose()?;
         let instances: Option<Vec<_>> =
             ids.map(|ids| ids.iter().filter_map(|id| self.instances_by_id.get(*id)).collect());
         let status = input.str("status");
@@ -95,6 +100,7 @@ impl Fleet {
                 None => state.status != HostStatus::Inactive,
             };
             instances.as_ref().is_none_or(|instances| instances.contains(&&host.instance))
+                && since.is_none_or(|since| host.registered >= since)
                 && host.state.at(seen).is_some_and(|state| {
                     has_status(state) && lacking.is_none_or(|name| !state.attributes.contains_key(name))
                 })

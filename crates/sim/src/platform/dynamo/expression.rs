@@ -1,9 +1,9 @@
-//! Condition expressions, which also serve as key conditions and filters.
+//! Update expressions, and condition expressions, which also serve as key conditions and filters.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// Those of DynamoDB's reserved words that are likely names for an attribute.
 const RESERVED: [&str; 24] = [
@@ -70,6 +70,31 @@ impl Condition {
     }
 }
 
+/// One action of an update expression.
+pub enum Change {
+    Set(String, Value),
+    /// To a set of strings.
+    Add(String, Vec<Value>),
+}
+
+impl Change {
+    pub fn apply(&self, item: &mut Value) -> Result<(), String> {
+        match self {
+            Self::Set(name, value) => item[name] = value.clone(),
+            Self::Add(name, added) => {
+                let mut all = item
+                    .get(name)
+                    .map_or(Some(Vec::new()), |it| it["SS"].as_array().cloned())
+                    .ok_or("An operand in the update expression has an incorrect data type")?;
+                all.retain(|it| !added.contains(it));
+                // A set has no order, so the newest does not come last.
+                item[name] = json!({ "SS": Vec::from_iter(added.iter().chain(&all)) });
+            }
+        }
+        Ok(())
+    }
+}
+
 fn order(left: &Value, right: &Value) -> Option<Ordering> {
     let number = |value: &Value| value["N"].as_str()?.parse::<f64>().ok();
     match (left["S"].as_str(), right["S"].as_str()) {
@@ -101,6 +126,25 @@ impl Placeholders {
         let condition = parser.any_of()?;
         parser.expect("")?;
         Ok(condition)
+    }
+
+    /// Only `SET name = :value` and `ADD name :strings`, each once at most.
+    pub fn parse_update(&mut self, expression: &str) -> Result<Vec<Change>, String> {
+        let (mut parser, mut changes) = (Parser { rest: expression, placeholders: self }, Vec::new());
+        if parser.accept("SET") {
+            let name = parser.name()?;
+            parser.expect("=")?;
+            changes.push(Change::Set(name, parser.value()?));
+        }
+        if parser.accept("ADD") {
+            let (name, value) = (parser.name()?, parser.value()?);
+            let strings = value["SS"].as_array().filter(|it| !it.is_empty());
+            changes.push(Change::Add(
+                name,
+                strings.ok_or("ADD takes a set of strings that is not empty")?.clone(),
+            ));
+        }
+        parser.expect("").map(|()| changes)
     }
 
     pub fn finish(&self) -> Result<(), String> {
@@ -222,8 +266,6 @@ impl<'a> Parser<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn placeholders() -> Placeholders {

@@ -78,6 +78,7 @@ impl Cloud {
         let (output, units, unit_bytes, share) = match operation {
             "PutItem" => (request.write(rows, "Item", self.now), &mut usage.write_units, 1024, 1.0),
             "DeleteItem" => (request.write(rows, "Key", self.now), &mut usage.write_units, 1024, 1.0),
+            "UpdateItem" => (request.update(rows, self.now), &mut usage.write_units, 1024, 1.0),
             "GetItem" | "Query" | "Scan" => {
                 let consistent = input.bool("ConsistentRead")?.unwrap_or(false);
                 let then = Moment(self.now.0.saturating_sub(staleness));
@@ -150,15 +151,48 @@ impl Request<'_> {
         let wants_old = self.input.str("ReturnValues") == Some("ALL_OLD");
         self.finish()?;
         let old = rows.items.get(&key).cloned();
-        self.bytes = size(given).max(old.as_ref().map_or(0, size));
+        self.admit(old.as_ref(), given, condition)?;
+        rows.write(now, key, (parameter == "Item").then(|| given.clone()));
+        Ok(json!({ "Attributes": old.filter(|_| wants_old) }))
+    }
+
+    /// Makes the item if there is none.
+    fn update(&mut self, rows: &mut Rows, now: Moment) -> Result<Value, ApiError> {
+        let key = self.bare_key("Key")?.ok_or_else(|| self.input.missing("Key"))?;
+        let changes = self.placeholders.parse_update(self.input.required_str("UpdateExpression")?);
+        let changes =
+            changes.map_err(|cause| self.input.invalid(format!("Invalid UpdateExpression: {cause}")))?;
+        let condition = self.condition("ConditionExpression")?;
+        let wants_new = match self.input.str("ReturnValues") {
+            None | Some("NONE") => false,
+            Some("ALL_NEW") => true,
+            Some(other) => return Err(ApiError::not_modelled(format_args!("ReturnValues {other}"))),
+        };
+        self.finish()?;
+        let old = rows.items.get(&key);
+        let mut new = old.or(self.input.value("Key")).cloned().unwrap_or_default();
+        changes.iter().try_for_each(|it| it.apply(&mut new)).map_err(|cause| self.input.invalid(cause))?;
+        self.admit(old, &new, condition)?;
+        let reply = json!({ "Attributes": wants_new.then_some(&new) });
+        rows.write(now, key, Some(new));
+        Ok(reply)
+    }
+
+    /// A write is billed by the larger of the two items.
+    fn admit(
+        &mut self,
+        old: Option<&Value>,
+        new: &Value,
+        condition: Option<Condition>,
+    ) -> Result<(), ApiError> {
+        self.bytes = size(new).max(old.map_or(0, size));
         if self.bytes > MOST_ITEM_BYTES {
             return Err(self.input.invalid("Item size has exceeded the maximum allowed size"));
         }
-        if condition.is_some_and(|condition| !condition.holds(old.as_ref().unwrap_or(&Value::Null))) {
+        if condition.is_some_and(|condition| !condition.holds(old.unwrap_or(&Value::Null))) {
             return Err(ApiError::new("ConditionalCheckFailedException", "The conditional request failed"));
         }
-        rows.write(now, key, (parameter == "Item").then(|| given.clone()));
-        Ok(json!({ "Attributes": old.filter(|_| wants_old) }))
+        Ok(())
     }
 
     fn list(&mut self, items: &BTreeMap<Key, Value>, is_query: bool) -> Result<Value, ApiError> {
