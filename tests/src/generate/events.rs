@@ -32,8 +32,9 @@ pub(super) struct Story {
     pub may_be_stuck: bool,
     /// An ECS agent is gone for good, and a task behind it is replaced only by a rollout that goes on.
     loses_agent: bool,
-    /// The group may be left with no instance, and then launches nothing that could show a flaw.
+    /// The group may be left with no instance, or with no old one by the time that the new image is noticed.
     may_be_emptied: bool,
+    lost_early: u32,
     zones_out: BTreeSet<u32>,
 }
 
@@ -126,6 +127,9 @@ impl Draft {
         story.may_be_stuck |= may_shrink && (web.needs_peers || tasks > 6 * size);
         story.may_end_early |= story.may_be_stuck;
         story.may_lose_room |= may_shrink;
+        // The trail may take two minutes.
+        story.lost_early += u32::from(matches!(kind, 7..=11) && at < 180);
+        story.may_be_emptied |= story.lost_early >= web.instances;
         match kind {
             0..=3 => self.resize(at, size),
             // It would fight a capacity provider for ever.

@@ -30,7 +30,9 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
 /// Outside ECS an instance serves while its document runs, and the group may have lost another meanwhile.
 fn is_needed_again(cx: &PlanContext, view: &InstanceView) -> bool {
     let serves = cx.fleet.cluster.is_none() && view.member.gate.is_none() && view.is_capacity();
-    serves && cx.serving() < cx.budgets.floor && cx.expects_instances()
+    let lacks_slot =
+        cx.any(|it| it.state == State::Leaving) && cx.units(|it| it.is_draining()) > cx.budgets.batch;
+    serves && (lacks_slot || (cx.serving() < cx.budgets.floor && cx.expects_instances()))
 }
 
 /// The termination to follow their drains in the same step, if nothing could keep these instances but a task that

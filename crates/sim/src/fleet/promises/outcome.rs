@@ -74,7 +74,9 @@ impl InvariantChecker {
         attempt.healthy.iter().filter(|(id, _)| attempt.moved.contains(id)).find_map(|(id, before)| {
             let service = &fleet.services[*id];
             let (name, healthy) = (&service.spec.name, service.healthy);
-            healthy_over(service, span, fleet.now).all(|count| count < *before).then(|| {
+            // A drain that was under way at the start may have had it run more than it wants.
+            let before = service.spec.count.map_or(*before, |wanted| wanted.min(*before));
+            healthy_over(service, span, fleet.now).all(|count| count < before).then(|| {
                 format!("has a rollout that succeeded, while {name} has {healthy} healthy tasks of {before}")
             })
         })

@@ -17,6 +17,8 @@ pub(super) struct TemporaryChanges {
     /// Instances that changeover has ever drained or put in standby, and of those the latter.
     taken: BTreeSet<InstanceId>,
     parked: BTreeSet<InstanceId>,
+    /// Those that it set to DRAINING on their way out. One that goes to the warm pool may come back.
+    drained_for_hook: BTreeSet<InstanceId>,
     /// Instances whose scale-in protection it has changed, and not changed back.
     protection: BTreeSet<InstanceId>,
 }
@@ -83,7 +85,13 @@ impl InvariantChecker {
                 (_, std::cmp::Ordering::Greater) => _ = temporary.taken.insert(*id),
                 ("ExitStandby", _) => returned.extend((!temporary.parked.contains(id)).then_some(instance)),
                 ("UpdateContainerInstancesState", std::cmp::Ordering::Less) => {
-                    returned.extend((!temporary.taken.contains(id)).then_some(instance));
+                    let is_own = temporary.taken.contains(id) || temporary.drained_for_hook.remove(id);
+                    returned.extend((!is_own).then_some(instance));
+                }
+                ("UpdateContainerInstancesState", _)
+                    if instance.host.is_some_and(|host| fleet.hosts[host].drained_at == Some(fleet.now)) =>
+                {
+                    temporary.drained_for_hook.insert(*id);
                 }
                 ("SetInstanceProtection", _) if before.protected.contains(id) != instance.protected => {
                     temporary.protection = &temporary.protection ^ &BTreeSet::from([*id]);
