@@ -133,8 +133,10 @@ def troubled(share: float) -> Scenario:
 
 
 def idle(groups: int) -> Scenario:
+    """With a high rate limit, since a real process sweeps beside the simulator's own, and the served clock lags."""
     group = '[[group]]\nname = "web-{}"\ndesired = 10\ntags = {{ "changeover:mode" = "drain" }}\n'
-    return Scenario(f"{groups:,} idle groups of 10", "".join(map(group.format, range(groups))))
+    text = "aws = { auto-scaling-rate = 1000 }\n" + "".join(map(group.format, range(groups)))
+    return Scenario(f"{groups:,} idle groups of 10", text)
 
 
 def thousand() -> Scenario:
