@@ -16,7 +16,8 @@ from typing import Any
 from cloud import Cloud, Json
 
 FUNCTIONS = Path(os.environ["FUNCTIONS"]).resolve()
-PATIENCE_SECONDS = 120
+# A turn over 2,000 instances shares ECS's rate with the simulator's own planner, and starts again if that saves first.
+PATIENCE_SECONDS = 900
 
 
 class Function:
