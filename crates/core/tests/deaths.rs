@@ -13,6 +13,10 @@ fn at(second: i64) -> Timestamp {
 
 /// Each task has its side, and the seconds into the rollout at which it began and died.
 fn verdict(tasks: &[(Side, i64, Option<i64>)], now: i64) -> Verdict {
+    verdict_with_proof(tasks, now, false)
+}
+
+fn verdict_with_proof(tasks: &[(Side, i64, Option<i64>)], now: i64, is_proved: bool) -> Verdict {
     let stops: Vec<_> =
         tasks.iter().map(|(.., died)| died.map(|it| Stop { at: at(it), ..Stop::default() })).collect();
     let lives = tasks.iter().zip(&stops).map(|((side, began, died), stop)| Life {
@@ -34,7 +38,7 @@ fn verdict(tasks: &[(Side, i64, Option<i64>)], now: i64) -> Verdict {
         usual,
         measured,
         since: measured,
-        is_proved: false,
+        is_proved,
         outage: None,
         now: at(now),
     }
@@ -86,6 +90,42 @@ fn a_rate_that_the_service_had_before_is_no_evidence() {
 fn tasks_of_all_ages_dying_together_are_an_outage() {
     let all = [[(Side::Old, -BEGINS, Some(99)); 6].as_slice(), &CRASH_LOOP].concat();
     assert_eq!(verdict(&all, 160), Verdict::Outage(Some(at(99))));
+}
+
+/// One task after another, from `from`, each of which dies at its age.
+fn in_turn(side: Side, from: i64, ages: &[i64]) -> Vec<(Side, i64, Option<i64>)> {
+    let mut next = from;
+    ages.iter()
+        .map(|age| {
+            let began = next;
+            next += age + 2;
+            (side, began, Some(began + age))
+        })
+        .collect()
+}
+
+#[test]
+fn deaths_that_began_on_the_old_instances_just_before_do_not_condemn_the_image() {
+    let flaky = in_turn(Side::Old, -3600, &[120; 30]);
+    let (on_old, on_new) = (in_turn(Side::Old, 60, &[6; 4]), in_turn(Side::New, 92, &[6; 7]));
+    assert!(matches!(verdict(&[&flaky[..], &on_new].concat(), 150), Verdict::Dying(_)));
+    assert!(!matches!(verdict(&[&flaky[..], &on_old, &on_new].concat(), 150), Verdict::Dying(_)));
+    let for_good = in_turn(Side::New, 92, &[6; 130]);
+    assert!(matches!(verdict(&[flaky, on_old, for_good].concat(), 1135), Verdict::Dying(_)));
+}
+
+#[test]
+fn deaths_at_widely_varying_ages_are_not_one_outage_after_another() {
+    let tasks = in_turn(Side::New, 100, &[270, 100, 180, 250, 70, 280, 110, 70, 125]);
+    let found = verdict_with_proof(&[&[(Side::Old, -90_000, None)], &tasks[..]].concat(), 1600, true);
+    assert!(matches!(found, Verdict::Dying(_)), "{found:?}");
+}
+
+#[test]
+fn a_second_outage_is_one_if_successors_die_as_they_start() {
+    let tasks = in_turn(Side::New, 100, &[270, 10, 10, 10, 300, 10, 10, 10]);
+    let found = verdict_with_proof(&[&STEADY[..1], &tasks[..]].concat(), 750, true);
+    assert!(matches!(found, Verdict::Outage(_)), "{found:?}");
 }
 
 #[test]

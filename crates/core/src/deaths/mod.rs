@@ -90,7 +90,7 @@ impl Case<'_> {
         let mut revisions: Vec<u32> = died_on_new.map(|life| life.revision).collect();
         revisions.sort_unstable();
         revisions.dedup();
-        let found = revisions.into_iter().filter_map(|revision| self.on_new(&lives, revision));
+        let found = revisions.into_iter().filter_map(|revision| self.on_new(&lives, revision, self.since));
         match found.max_by_key(|verdict| matches!(verdict, Verdict::Dying(_))) {
             Some(verdict) => verdict,
             None if self.rises_on_old(&lives) => Verdict::Outage(None),
@@ -103,12 +103,12 @@ impl Case<'_> {
         Rate::of(lives, from.max(self.now - life::VISIBLE), to)
     }
 
-    fn on_new(&self, lives: &[Life], revision: u32) -> Option<Verdict> {
+    fn on_new(&self, lives: &[Life], revision: u32, since: Timestamp) -> Option<Verdict> {
         let on = |side: Side| lives.iter().filter(move |it| it.side == side && it.revision == revision);
-        let recent = || on(Side::New).filter(|life| life.ended.is_none_or(|at| at >= self.since));
+        let recent = || on(Side::New).filter(|life| life.ended.is_none_or(|at| at >= since));
         let mut dead: Vec<&Life> = recent().filter(|life| life.death.is_some()).collect();
         dead.sort_by_key(|life| life.ended);
-        let (first, last) = (recent().map(|life| life.began).min()?.max(self.since), dead.last()?.death?);
+        let (first, last) = (recent().map(|life| life.began).min()?.max(since), dead.last()?.death?);
 
         let mut moments: Vec<Timestamp> = dead.iter().filter_map(|life| life.ended).collect();
         moments.dedup_by(|later, earlier| !passed(*earlier, APART, *later));
@@ -123,6 +123,11 @@ impl Case<'_> {
 
         let (new, meanwhile) =
             (self.rate(on(Side::New), first, self.now), self.rate(on(Side::Old), first, self.now));
+        // An outage may have begun just before, and have left the old instances no task to show that it goes on.
+        let just_before = self.rate(on(Side::Old), first - outage::MOMENT, first);
+        if just_before.deaths >= 2 && !new.is_far_above(just_before) {
+            return self.on_new(lives, revision, first + outage::UNCONFIRMED);
+        }
         let since_measured = self.rate(on(Side::Old), self.measured, self.now);
         let old = since_measured + self.usual.before(revision, since_measured.deaths == 0);
         let needed = if self.is_proved || old.deaths > 0 { SURE } else { SURE_AT_START };

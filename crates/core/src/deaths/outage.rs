@@ -7,12 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::life::{Life, Side};
 use crate::time::seconds;
 
-const MOMENT: SignedDuration = seconds(30);
+pub(super) const MOMENT: SignedDuration = seconds(30);
 /// A task that has lived this long has started well.
 const SETTLED: SignedDuration = seconds(120);
 /// ECS may put every successor on a new instance, where a bad image would kill them for ever. So deaths
 /// are excused only this long after the last on an old one.
-const UNCONFIRMED: SignedDuration = SignedDuration::from_mins(15);
+pub(super) const UNCONFIRMED: SignedDuration = SignedDuration::from_mins(15);
 
 /// Each outage. The end of one that goes on is the soonest that it can be known to be over.
 pub(super) fn find(
@@ -27,7 +27,13 @@ pub(super) fn find(
     let mut found = Vec::from_iter(known.map(|start| start..end(lives, &deaths, start)));
     for (index, at) in deaths.iter().copied().enumerate() {
         let is_unusual = is_proved || (index == 0 && !died_before);
-        if !found.iter().any(|outage| outage.contains(&at)) && begins(lives, at, is_proved, is_unusual) {
+        // Tasks that an image kills at widely varying ages would pass for one outage after another.
+        let young = match found.iter().any(|outage| outage.end <= at) {
+            _ if !is_unusual => None,
+            true => Some(MOMENT),
+            false => Some(SignedDuration::MAX),
+        };
+        if !found.iter().any(|outage| outage.contains(&at)) && begins(lives, at, is_proved, young) {
             found.push(at..end(lives, &deaths, at));
         }
     }
@@ -40,9 +46,9 @@ pub(super) fn excused<'a>(lives: &[Life<'a>], outages: &[Range<Timestamp>]) -> V
     lives.iter().map(|life| Life { death: life.death.filter(|stop| counts(stop.at)), ..*life }).collect()
 }
 
-/// Whether most of the tasks died at this moment, in a way that no image explains. `is_unusual` says that
-/// it would be odd for a successor to die while it starts.
-fn begins(lives: &[Life], at: Timestamp, is_proved: bool, is_unusual: bool) -> bool {
+/// Whether most of the tasks died at this moment, in a way that no image explains. `young` is the age up to
+/// which it would be odd for a successor to die, if any is.
+fn begins(lives: &[Life], at: Timestamp, is_proved: bool, young: Option<SignedDuration>) -> bool {
     let alive = || lives.iter().filter(|life| life.began <= at && life.lasts_until(at));
     let dead: Vec<&Life> = alive().filter(|life| life.died().is_some_and(|end| end <= at + MOMENT)).collect();
     let ages = || dead.iter().map(|life| life.age(at));
@@ -56,10 +62,11 @@ fn begins(lives: &[Life], at: Timestamp, is_proved: bool, is_unusual: bool) -> b
         earlier().filter(|life| (life.age(at) - oldest).abs() <= MOMENT).count() >= 2 * dead.len();
     let successor =
         lives.iter().filter(|life| life.began > at && life.death.is_some()).min_by_key(|life| life.began);
-    let successor_died_young =
-        successor.is_some_and(|life| life.began <= at + SETTLED && life.age(at) * 2 < oldest);
+    let successor_died_young = successor.is_some_and(|life| {
+        life.began <= at + SETTLED && life.age(at) * 2 < oldest && Some(life.age(at)) <= young
+    });
     let on_old = dead.iter().filter(|life| life.side == Side::Old).count();
-    !is_routine && (on_old >= 2 || oldest - youngest > MOMENT * 2 || (is_unusual && successor_died_young))
+    !is_routine && (on_old >= 2 || oldest - youngest > MOMENT * 2 || successor_died_young)
 }
 
 fn end(lives: &[Life], deaths: &[Timestamp], start: Timestamp) -> Timestamp {
