@@ -90,6 +90,13 @@ impl SizeBaseline {
         self.writing = None;
     }
 
+    /// The part of the change that moves the desired capacity is known not to have happened.
+    pub fn cancel_shift(&mut self) {
+        if let Some(write) = &mut self.writing {
+            write.to.desired = self.held.desired;
+        }
+    }
+
     /// Auto Scaling has accepted a call that left these sizes.
     pub fn note_written(&mut self, sizes: Sizes, at: Timestamp) {
         self.replace(sizes, at);

@@ -124,6 +124,14 @@ pub struct PendingStep {
     pub spared: Vec<InstanceId>,
 }
 
+impl PendingStep {
+    /// The actions that may have been tried, and are not known to be done. A function that reported back stopped at
+    /// the one that failed.
+    pub fn in_doubt(&self) -> impl Iterator<Item = &Action> {
+        self.actions.iter().skip(self.done).take(if self.ended.is_some() { 1 } else { usize::MAX })
+    }
+}
+
 impl WaitMode {
     pub fn at_most(self, longest: SignedDuration) -> WaitMode {
         match self {

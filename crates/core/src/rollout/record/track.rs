@@ -9,9 +9,9 @@ use crate::drain::Drain;
 use crate::gates::daemons;
 use crate::planner::{Observation, PlanContext, State};
 use crate::policy::Policy;
-use crate::rollout::{ACT_WITHIN, Action, Check, PendingStep, Role, Wait};
+use crate::rollout::{ACT_WITHIN, Action, Check, Role, Wait};
 use crate::time::{LONGEST_STALE, STALE, passed, seconds};
-use crate::{Ec2Instances, Fleet, Group, InstanceId};
+use crate::{Ec2Instances, Fleet, Group, InstanceId, Lifecycle};
 
 /// A rollout that waits for proof observes more often than this.
 const LONGEST_GAP: SignedDuration = seconds(60);
@@ -71,6 +71,19 @@ fn is_unseen(action: &Action, group: &Group) -> bool {
     }
 }
 
+/// Whether an action that moves the desired capacity has left all its instances as they were. Any move is then another's.
+fn has_not_shifted(action: &Action, group: &Group) -> bool {
+    let are_all = |ids: &[InstanceId], test: fn(Lifecycle) -> bool| {
+        group.members.iter().filter(|it| ids.contains(&it.id) && test(it.lifecycle)).count() == ids.len()
+    };
+    match action {
+        Action::Terminate { instances, decrement: true } => are_all(instances, |it| it.is_staying()),
+        Action::EnterStandby(ids) => are_all(ids, |it| it == Lifecycle::InService),
+        Action::ExitStandby(ids) => are_all(ids, |it| it == Lifecycle::Standby),
+        _ => false,
+    }
+}
+
 impl Rollout {
     /// Returns whether someone has resized the group. That is to be stored before anything else can fail,
     /// since the next read may be older.
@@ -91,9 +104,15 @@ impl Rollout {
         // A call with no reply has failed only if a read that is surely later does not show it.
         let is_unanswered = pending.as_ref().is_some_and(|it| it.claimed.is_some() && !it.is_refused);
         let may_yet_show = is_unanswered && over.is_some_and(|over| age.may_be_before(over));
-        if let (Some(sizes), Some(PendingStep { claimed: None, .. })) = (&mut self.0.restore.sizes, &pending)
-        {
-            sizes.cancel_write();
+        if let (Some(sizes), Some(step)) = (&mut self.0.restore.sizes, &pending) {
+            if step.claimed.is_none() {
+                sizes.cancel_write();
+            } else if step.in_doubt().any(|it| has_not_shifted(it, group)) {
+                if may_yet_show {
+                    return false;
+                }
+                sizes.cancel_shift();
+            }
         }
         if !self.0.restore.sizes.as_mut().is_none_or(|sizes| sizes.reconcile(group.sizes, may_yet_show, age))
         {
@@ -103,9 +122,9 @@ impl Rollout {
         let (done, unknown) = pending.actions.split_at(pending.done.min(pending.actions.len()));
         let is_repointing =
             matches!(done, [Action::Repoint(_)]) && self.targets.tried.contains(&fleet.target);
-        // A function that reported back stopped at the action that failed.
-        let mut tried = unknown.iter().take(if pending.ended.is_some() { 1 } else { usize::MAX });
-        if (is_repointing && is_just_over) || (may_yet_show && tried.any(|it| is_unseen(it, group))) {
+        if (is_repointing && is_just_over)
+            || (may_yet_show && pending.in_doubt().any(|it| is_unseen(it, group)))
+        {
             return false;
         }
         done.iter().for_each(|action| self.after(action, now));
