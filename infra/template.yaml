@@ -24,7 +24,7 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["false", "true"]
-    Description: Lets the repoint function roll a group back to a launch template. Without it, a failed rollout halts.
+    Description: Lets the repoint function roll a group back to a launch template. Without it, a failed rollout of a template halts.
   Alarms:
     Type: String
     Default: "true"

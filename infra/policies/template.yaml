@@ -11,7 +11,7 @@ Resources:
   Reader:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: changeover plan, status, why, history, wait and doctor.
+      Description: changeover plan, status, why, history, wait, doctor and rehearse.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -47,6 +47,8 @@ Resources:
               - ecs:ListServices
               - ecs:ListTasks
               - elasticloadbalancing:DescribeInstanceHealth
+              - elasticloadbalancing:DescribeLoadBalancerAttributes
+              - elasticloadbalancing:DescribeTargetGroupAttributes
               - elasticloadbalancing:DescribeTargetHealth
             Resource: "*"
           - Effect: Allow

@@ -24,7 +24,7 @@ export interface ChangeoverProps {
   readonly alarms?: boolean;
   /** Lets changeover stop, retype and start instances that are tagged `changeover:set`. @default false */
   readonly allowSets?: boolean;
-  /** Lets a group be rolled back to a launch template. Without it, a failed rollout halts. @default true */
+  /** Lets a group be rolled back to a launch template. Without it, a failed rollout of a template halts. @default true */
   readonly allowTemplateRollback?: boolean;
   /** The ECS clusters that changeover may drain, such as `prod-*`. @default all */
   readonly clusterPattern?: string;

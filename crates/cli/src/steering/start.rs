@@ -44,7 +44,9 @@ pub enum Start {
         #[command(flatten)]
         detach: Detach,
     },
-    /// Start again a rollout that failed or was aborted
+    /// Start again a rollout that failed, was aborted or was rolled back
+    ///
+    /// After a rollback, it points the group at the failed launch source once more.
     Retry {
         #[arg(value_parser = names::group)]
         group: String,

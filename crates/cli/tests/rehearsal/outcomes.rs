@@ -43,6 +43,13 @@ fn only_outdated_instances_are_replaced_unless_all_are_asked_for() {
 }
 
 #[test]
+fn instances_past_max_age_are_replaced_with_the_outdated_ones() {
+    let served = Served::new(&CLUSTER.replace("desired = 4", "desired = 4\noutdated = 1"));
+    assert_eq!(served.verdict(&["--max-age", "1h"])["terminated"], 4);
+    assert_eq!(served.verdict(&["--max-age", "300d"])["terminated"], 1);
+}
+
+#[test]
 fn a_bad_image_fails_or_rolls_back_with_the_service_whole() {
     let served = Served::new(CLUSTER);
     for (on_failure, outcome) in [("halt", "failed"), ("rollback", "rolled-back"), ("pause", "waiting")] {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use changeover_core::policy::Policy;
 use changeover_core::rollout::{Alarm, Rollout};
 use changeover_core::text::argument;
+use changeover_core::upkeep::age;
 use changeover_core::{AutoScaling, Group, Lifecycle, Match, Member, Resources, Target};
 use changeover_engine::aws::Aws;
 use changeover_engine::aws::launch_settings::TYPE;
@@ -38,6 +39,7 @@ pub struct RealGroup {
 
 pub(super) struct Instance {
     pub member: Member,
+    /// Or past `max-age`.
     pub outdated: bool,
     pub order: Option<i64>,
 }
@@ -66,7 +68,7 @@ impl RealGroup {
         };
         Ok(RealGroup {
             now: engine.now(),
-            instances: instances(aws, &group, &target).await?,
+            instances: instances(aws, &group, &target, &policy).await?,
             hooks: aws.termination_hooks(name).await?.into_iter().map(|hook| hook.name).collect(),
             alarms_not_ok: aws.alarms_not_ok(&policy.alarms, None).await?,
             deregistration: aws.deregistration_delay(&group.balancers).await,
@@ -89,16 +91,19 @@ impl RealGroup {
     }
 }
 
-async fn instances(aws: &Aws, group: &Group, target: &Target) -> Result<Vec<Instance>> {
+async fn instances(aws: &Aws, group: &Group, target: &Target, policy: &Policy) -> Result<Vec<Instance>> {
     let described = aws.instances(&group.member_ids()).await?;
     let stays = |member: &&Member| member.lifecycle.is_capacity() || member.lifecycle == Lifecycle::Standby;
     let mut members: Vec<_> =
         group.members.iter().filter(stays).map(|it| (it, described.get(&it.id))).collect();
     members
         .sort_by_key(|(member, ec2)| (ec2.and_then(|it| it.launched).unwrap_or(Timestamp::MAX), &member.id));
+    let oldest = members.first().and_then(|(_, ec2)| (*ec2)?.launched);
+    let cutoff = policy.max_age.and_then(|most| age::cutoff(oldest?, most, aws.now()));
     let instances = members.into_iter().map(|(member, ec2)| Instance {
         member: member.clone(),
-        outdated: target.judge(&member.origin, ec2.and_then(|it| it.image.as_deref())) == Match::Outdated,
+        outdated: target.judge(&member.origin, ec2.and_then(|it| it.image.as_deref())) == Match::Outdated
+            || ec2.and_then(|it| it.launched).is_some_and(|at| Some(at) <= cutoff),
         order: ec2.and_then(|it| it.order()),
     });
     Ok(instances.collect())
