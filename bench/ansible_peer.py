@@ -14,9 +14,15 @@ from cloud import ROOT, Cloud, Json, Scenario, served
 from fleets import seconds
 
 
+def read_group(cloud: Cloud) -> Json:
+    group: Json
+    [group] = cloud.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+    return group
+
+
 def arguments(cloud: Cloud, batch: int) -> Json:
     """For the group as it is now, and the template version that it launches."""
-    [group] = cloud.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+    group = read_group(cloud)
     template = group["LaunchTemplate"]
     return {
         "name": group["AutoScalingGroupName"],

@@ -60,8 +60,8 @@ class Operator:
 
 def going_back(cloud: Cloud, good: Json) -> Json:
     """Names the bad instances. Told to replace all, the module would take good ones too."""
-    [group] = cloud.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
-    bad = (it for it in group["Instances"] if it["LaunchTemplate"]["Version"] != good["launch_template"]["version"])
+    instances = ansible_peer.read_group(cloud)["Instances"]
+    bad = (it for it in instances if it["LaunchTemplate"]["Version"] != good["launch_template"]["version"])
     # CDK's hook holds an instance that never joined for as long as the module's default timeout.
     named = {"replace_instances": [it["InstanceId"] for it in bad], "wait_timeout": 1800}
     return {key: value for key, value in good.items() if key != "replace_all_instances"} | named

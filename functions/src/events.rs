@@ -15,6 +15,7 @@ pub enum Event {
         group: String,
         hook: String,
         instance: InstanceId,
+        is_from_bus: bool,
     },
     AgentDisconnected(InstanceId),
     TaskStopped(EndedTask),
@@ -63,19 +64,20 @@ fn notification(message: Option<&str>) -> Event {
             Event::Nothing("a test notification")
         }
         Some(body) => {
-            lifecycle_action(&body).unwrap_or(Event::Nothing("a notification that is not from a hook"))
+            lifecycle_action(&body, false).unwrap_or(Event::Nothing("a notification that is not from a hook"))
         }
         None => Event::Nothing("a message that is not JSON"),
     }
 }
 
-fn lifecycle_action(body: &Value) -> Option<Event> {
+fn lifecycle_action(body: &Value, is_from_bus: bool) -> Option<Event> {
     let action = LifecycleAction::deserialize(body).ok()?;
     Some(match action.lifecycle_transition.as_str() {
         "autoscaling:EC2_INSTANCE_TERMINATING" => Event::Hook {
             group: action.auto_scaling_group_name,
             hook: action.lifecycle_hook_name,
             instance: action.instance,
+            is_from_bus,
         },
         _ => Event::Nothing("a launch hook"),
     })
@@ -88,7 +90,7 @@ fn from_bus(event: EventBridgeEvent<Value>) -> Option<Event> {
         (
             "aws.autoscaling",
             "EC2 Instance-terminate Lifecycle Action" | "EC2 Instance-launch Lifecycle Action",
-        ) => lifecycle_action(detail),
+        ) => lifecycle_action(detail, true),
         ("aws.ecs", "ECS Container Instance State Change") => Some(match instance("ec2InstanceId")? {
             instance if detail["agentConnected"] == false => Event::AgentDisconnected(instance),
             _ => Event::Nothing("a change to an instance whose agent is connected"),

@@ -46,10 +46,10 @@ fn drain(engine: &Engine, payload: Value) -> Handling<'_> {
         let mut outcomes = Vec::new();
         for event in decode(&payload) {
             match &event {
-                Event::Hook { group, hook, instance } if payload.get("detail").is_some() => {
+                Event::Hook { group, hook, instance, is_from_bus: true } => {
                     drain::hook_fired_on_bus(engine, group, hook, instance).await?
                 }
-                Event::Hook { group, hook, instance } => {
+                Event::Hook { group, hook, instance, is_from_bus: false } => {
                     drain::hook_fired(engine, group, hook, instance).await?
                 }
                 Event::AgentDisconnected(instance) => drain::agent_disconnected(engine, instance).await?,

@@ -37,7 +37,6 @@ pub struct Host {
     pub impaired: bool,
     /// ECS's counters. They leave out tasks that are shutting down, so they never prove emptiness.
     pub counted_tasks: u32,
-
     /// Some of its CPU or memory is taken. That too may leave out tasks that have been told to stop.
     pub in_use: bool,
     pub registered: Resources,

@@ -40,6 +40,7 @@ impl Error {
     pub fn is_conflict(&self) -> bool {
         matches!(self, Error::Conflict(_))
     }
+
     pub fn code(&self) -> &str {
         match self {
             Error::Aws { code, .. } => code,

@@ -147,3 +147,20 @@ pub(crate) async fn until_no_conflict<T>(mut pass: impl AsyncFnMut() -> Result<T
     }
     Box::pin(pass()).await
 }
+
+/// The same for a pass over one record. The first try starts from `read`, if that is at hand.
+pub(crate) async fn with_record<T: Record>(
+    store: &Store,
+    name: &str,
+    mut read: Option<Stored<T>>,
+    mut pass: impl AsyncFnMut(Stored<T>) -> Result<()>,
+) -> Result<()> {
+    until_no_conflict(async || {
+        let stored = match read.take() {
+            Some(stored) => stored,
+            None => store.load(name).await?,
+        };
+        pass(stored).await
+    })
+    .await
+}

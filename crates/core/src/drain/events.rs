@@ -46,7 +46,9 @@ impl Drain {
     }
 
     pub fn note_ends(&mut self, mut ends: Vec<TaskEnd>) {
-        ends.retain(|_| self.is_under_way());
+        if !self.is_under_way() {
+            return;
+        }
         ends.sort_by_key(|end| end.heard);
         for TaskEnd { task: EndedTask { arn, host, told_to_stop }, heard } in ends {
             let awaited = self.awaited();
@@ -67,7 +69,8 @@ impl Drain {
         let (Some(Hold::Task { task, others }), Some(_)) = (&self.hold, &self.hook) else {
             return Vec::new();
         };
-        let alike = self.tasks.values().filter(|it| self.is_daemon(&it.task) == self.is_daemon(task));
+        let is_daemon = |task| self.is_daemon(task) == Some(true);
+        let alike = self.tasks.values().filter(|it| is_daemon(&it.task) == is_daemon(task));
         let alike: Vec<String> = alike.map(|it| it.task.arn.clone()).collect();
         if alike.len() == others + 1 && alike.contains(&task.arn) { alike } else { Vec::new() }
     }

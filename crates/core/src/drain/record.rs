@@ -252,14 +252,17 @@ impl Drain {
 
     /// Whether it has been listed since it took its last task, and has had none but those of daemons and these services.
     pub fn shows_only(&self, is_accepted: impl Fn(&str) -> bool) -> bool {
-        let is_listed = self.last_listing.is_some() && !self.registrations.is_empty() && self.is_draining();
-        let has_service =
-            |it: &TaskRecord| it.task.service().is_some_and(|name| self.services.contains_key(name));
-        is_listed
+        self.is_listed()
+            && !self.registrations.is_empty()
             && !matches!(self.hold, Some(Hold::CallFailed { .. }))
             && self.departed.is_empty()
-            && self.tasks.values().all(has_service)
+            && self.tasks.values().all(|it| self.is_daemon(&it.task).is_some())
             && self.replicas().all(is_accepted)
+    }
+
+    /// Whether it takes no new tasks, and has been listed.
+    pub fn is_listed(&self) -> bool {
+        self.last_listing.is_some() && self.is_draining()
     }
 
     pub fn is_draining(&self) -> bool {
@@ -321,15 +324,16 @@ impl Drain {
         if task.stage != Stage::Unknown && policy.ignores(&task.family, &task.group) {
             return TaskKind::Ignored;
         }
-        match task.service().and_then(|service| self.services.get(service)) {
+        match self.is_daemon(task) {
             Some(true) => TaskKind::Daemon,
             Some(false) => TaskKind::Replica,
             None => TaskKind::Standalone,
         }
     }
 
-    pub(super) fn is_daemon(&self, task: &Task) -> bool {
-        task.service().and_then(|service| self.services.get(service)) == Some(&true)
+    /// None unless its service has been read.
+    pub(super) fn is_daemon(&self, task: &Task) -> Option<bool> {
+        self.services.get(task.service()?).copied()
     }
 
     pub fn tasks_of<'a>(

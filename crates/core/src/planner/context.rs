@@ -93,7 +93,7 @@ impl<'a> PlanContext<'a> {
             self.rollout.is_rolling_back() && !self.any(|it| it.is_due() && it.state == State::Serving);
         let is_spared = |it: &InstanceView| {
             (spares_earlier || (self.rollout.is_upkeep() && !it.record.booting))
-                && it.record.launched.is_some_and(|at| at < self.rollout.started)
+                && it.is_from_before(self.rollout)
         };
         let is_new = |it: &InstanceView| matches!(it.role, Role::New | Role::Unknown) && !is_spared(it);
         self.all(|it| is_new(it) && matches!(it.state, State::Booting | State::Unready | State::Down))

@@ -23,9 +23,10 @@ fn sides(cx: &PlanContext) -> impl Fn(&Host) -> Option<Side> {
 }
 
 fn side(rollout: &Rollout, view: &InstanceView) -> Option<Side> {
-    let was_there = view.record.launched.is_some_and(|at| at < rollout.started);
     match view.role {
-        Role::New if was_there && rollout.request.scope != Scope::Outdated => Some(Side::Old),
+        Role::New if view.is_from_before(rollout) && rollout.request.scope != Scope::Outdated => {
+            Some(Side::Old)
+        }
         Role::New => Some(Side::New),
         // What dies on a broken instance says nothing of the service.
         Role::Replace(reason) if reason.is_repair() => None,

@@ -60,8 +60,9 @@ fn failed_instances(cx: &PlanContext) -> Option<Decision> {
     let mut failed = cx.unready();
     failed.retain(|it| has_failed(cx, it));
     // One from before the rollout says nothing of the source that a rollback returns to. It only stands in the way.
-    let is_earlier = |it: &&InstanceView| it.record.launched.is_some_and(|at| at < cx.rollout.started);
-    if let Some(broken) = failed.iter().find(is_earlier).filter(|_| cx.rollout.is_rolling_back()) {
+    if let Some(broken) =
+        failed.iter().find(|it| it.is_from_before(cx.rollout)).filter(|_| cx.rollout.is_rolling_back())
+    {
         let replace = Action::Terminate { instances: vec![broken.id()], decrement: false };
         return (!cx.any(|it| it.is_draining())).then(|| Step::act(StateName::Terminate, replace).into());
     }

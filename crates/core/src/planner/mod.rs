@@ -105,8 +105,8 @@ fn put_back_spared(cx: &PlanContext) -> Option<Step> {
 fn has_lost_its_slot(cx: &PlanContext, view: &InstanceView) -> bool {
     let is_open = view.host.is_some_and(|host| host.status == HostStatus::Active)
         && view.drain.is_none_or(|drain| drain.registrations.is_empty() || !drain.is_draining());
-    let others = cx.units(|it| it.is_draining() && it.member.id != view.member.id);
-    is_open && view.member.gate.is_none() && others >= cx.budgets.batch
+    let others = || cx.units(|it| it.is_draining() && it.member.id != view.member.id);
+    is_open && view.member.gate.is_none() && others() >= cx.budgets.batch
 }
 
 fn held_up(cx: &PlanContext) -> Option<Step> {

@@ -39,8 +39,7 @@ pub fn keeps(cx: &PlanContext, view: &InstanceView, claim: Claim) -> Option<Keep
         return Some(Keep::Undrained);
     }
     let held = drain.hold.as_ref().map(|_| Keep::Draining);
-    let listed = drain.last_listing.is_some() && drain.is_draining();
-    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| listed) else { return held };
+    let Some(cluster) = cx.fleet.cluster.as_ref().filter(|_| drain.is_listed()) else { return held };
     if let Some(keep) =
         unproved(cx, drain).into_iter().find_map(|service| awaited(cx, cluster, drain, service))
     {

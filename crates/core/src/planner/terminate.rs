@@ -16,7 +16,10 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
     if let Some(step) = proof::advance(cx, &taken, Claim::Terminate) {
         return Some(step.into());
     }
-    taken.retain(|it| proof::keeps(cx, it, Claim::Terminate).is_none() && !is_needed_again(cx, it));
+    taken.retain(|it| proof::keeps(cx, it, Claim::Terminate).is_none());
+    if needs_them_again(cx) {
+        taken.retain(|it| it.member.gate.is_some() || !it.is_capacity());
+    }
     let stranded = match set_aside_unplaced(cx, &mut taken) {
         Ok(stranded) => stranded,
         Err(unread) => return Some(unread.into()),
@@ -28,11 +31,11 @@ pub fn taken(cx: &PlanContext) -> Option<Decision> {
 }
 
 /// Outside ECS an instance serves while its document runs, and the group may have lost another meanwhile.
-fn is_needed_again(cx: &PlanContext, view: &InstanceView) -> bool {
-    let serves = cx.fleet.cluster.is_none() && view.member.gate.is_none() && view.is_capacity();
+fn needs_them_again(cx: &PlanContext) -> bool {
     let lacks_slot =
-        cx.any(|it| it.state == State::Leaving) && cx.units(|it| it.is_draining()) > cx.budgets.batch;
-    serves && (lacks_slot || (cx.serving() < cx.budgets.floor && cx.expects_instances()))
+        || cx.any(|it| it.state == State::Leaving) && cx.units(|it| it.is_draining()) > cx.budgets.batch;
+    cx.fleet.cluster.is_none()
+        && (lacks_slot() || (cx.serving() < cx.budgets.floor && cx.expects_instances()))
 }
 
 /// The termination to follow their drains in the same step, if nothing could keep these instances but a task that

@@ -114,6 +114,10 @@ impl<'a> InstanceView<'a> {
         !matches!(self.state, State::Leaving | State::Gone)
     }
 
+    pub fn is_from_before(&self, rollout: &Rollout) -> bool {
+        self.record.launched.is_some_and(|at| at < rollout.started)
+    }
+
     pub fn is_old_and_leaving(&self) -> bool {
         self.is_old() && self.state == State::Leaving
     }

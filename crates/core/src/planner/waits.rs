@@ -5,12 +5,25 @@ use jiff::{SignedDuration, Timestamp};
 use super::{InstanceView, PlanContext, State};
 use crate::Cluster;
 use crate::freeze::Freeze;
-use crate::rollout::{Step, Wait, WaitMode};
+use crate::rollout::{Action, Rollout, Step, Wait, WaitMode};
 use crate::time::seconds;
 
 /// Alarms are still read at this interval while a rollout waits for a person or a window. A day of
 /// that is under a thousand state transitions.
 pub(super) const IDLE: SignedDuration = SignedDuration::from_mins(5);
+
+const MANY_BOOTING: usize = 12;
+const PLANS_APART: SignedDuration = seconds(5);
+
+/// How long to leave the next plan. While many instances boot, each plan finds one or two more that serve. Plans at
+/// even intervals find them as soon as more plans in bursts do.
+pub fn rest(rollout: &Rollout, now: Timestamp) -> Option<SignedDuration> {
+    let step = rollout.pending.as_ref().filter(|it| it.done == it.actions.len() && it.spared.is_empty())?;
+    let is_routine = matches!(step.actions[..], [Action::Drain(..), Action::Terminate { .. }]);
+    let booting = rollout.instances.values().filter(|it| it.booting && !it.terminated).count();
+    let left = (rollout.observed + PLANS_APART).duration_since(now);
+    (is_routine && booting > MANY_BOOTING && left >= seconds(1)).then_some(left)
+}
 
 /// Observing a large group takes many calls, and ECS allows only twenty a second.
 pub(super) fn interval(cx: &PlanContext) -> SignedDuration {

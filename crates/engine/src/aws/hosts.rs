@@ -67,7 +67,6 @@ fn host(it: &ContainerInstance) -> Host {
         impaired: it.health_status().and_then(|it| it.overall_status())
             == Some(&InstanceHealthCheckState::Impaired),
         counted_tasks: count(it.running_tasks_count()) + count(it.pending_tasks_count()),
-
         in_use: cpu < registered.cpu || memory < registered.memory,
         registered,
         room: Room { cpu, memory, gpus, interfaces: None, ports_taken },

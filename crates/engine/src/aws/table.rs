@@ -36,12 +36,12 @@ fn item(mut attributes: HashMap<String, AttributeValue>) -> Item {
     }
 }
 
-fn is_conflict(error: &Error) -> bool {
+fn failed_its_condition(error: &Error) -> bool {
     error.code() == "ConditionalCheckFailedException"
 }
 
 fn conflict(error: Error, kind: &str, name: &str) -> Error {
-    if is_conflict(&error) { Error::Conflict(format!("{kind} {name}")) } else { error }
+    if failed_its_condition(&error) { Error::Conflict(format!("{kind} {name}")) } else { error }
 }
 
 impl Aws {
@@ -123,7 +123,7 @@ impl Aws {
                 .expression_attribute_names("#notes", "notes")
                 .expression_attribute_values(":note", Ss(vec![note])),
         };
-        let reply = request.send().await.during("UpdateItem").unless(is_conflict)?;
+        let reply = request.send().await.during("UpdateItem").unless(failed_its_condition)?;
         Ok(reply.and_then(|it| it.attributes).map(item))
     }
 

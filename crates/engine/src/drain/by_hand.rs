@@ -34,11 +34,7 @@ pub(crate) async fn act(
         at: engine.now(),
     };
     // An earlier try at the same request may have stored it.
-    engine
-        .store
-        .save(&mut Stored::empty(&name), &done)
-        .await
-        .unless(|error| matches!(error, Error::Conflict(_)))?;
+    engine.store.save(&mut Stored::empty(&name), &done).await.unless(Error::is_conflict)?;
     Ok(engine.store.get::<Drain>(&instance.0).await?.and_then(|drain| drain.hold))
 }
 

@@ -8,15 +8,14 @@ use tracing::instrument;
 
 use super::carry_on;
 use super::run::start_timer;
-use crate::store::until_no_conflict;
+use crate::store::{Stored, with_record};
 use crate::{Engine, Result};
 
 /// The agent of a draining instance has gone away. The pass is made once every read shows that.
 #[instrument(skip_all, fields(%instance))]
 pub async fn agent_disconnected(engine: &Engine, instance: &InstanceId) -> Result<()> {
     let at = engine.now() + STALE;
-    until_no_conflict(async || {
-        let mut stored = engine.store.load::<Drain>(&instance.0).await?;
+    with_record(&engine.store, &instance.0, None, async |mut stored: Stored<Drain>| {
         let drain = stored.value.clone().filter(|it| it.is_under_way() && it.recheck < Some(at));
         let Some(mut drain) = drain else { return Ok(()) };
         drain.recheck = Some(at);
@@ -39,12 +38,8 @@ pub async fn task_stopped(engine: &Engine, task: &EndedTask) -> Result<()> {
 #[instrument(skip_all, fields(%instance))]
 async fn note_end(engine: &Engine, instance: &InstanceId, task: &EndedTask) -> Result<()> {
     let end = json!(TaskEnd { task: task.clone(), heard: engine.now() }).to_string();
-    let mut noted = Some(engine.store.note::<Drain>(&instance.0, Some(end)).await?);
-    until_no_conflict(async || {
-        let stored = match noted.take() {
-            Some(stored) => stored,
-            None => engine.store.load(&instance.0).await?,
-        };
+    let noted = engine.store.note::<Drain>(&instance.0, Some(end)).await?;
+    with_record(&engine.store, &instance.0, Some(noted), async |stored| {
         let is_due = stored.value.as_ref().is_some_and(|it| it.is_under_way() && !it.awaits_live_task());
         if is_due { carry_on(engine, stored, Occasion::TaskStopped).await } else { Ok(()) }
     })

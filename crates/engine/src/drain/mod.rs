@@ -24,7 +24,7 @@ pub(crate) use self::heartbeat::keep_hooks_alive;
 pub(crate) use self::listen::switch_task_events;
 use self::pass::{Pass, group_or_name};
 use self::run::run;
-use crate::store::{Stored, until_no_conflict};
+use crate::store::{Stored, until_no_conflict, with_record};
 use crate::{Engine, Result, refuse};
 
 /// A verdict this recent needs no repeating, and a pass this young may still be under way. The limit is
@@ -56,8 +56,8 @@ pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &Ins
             it.hook.as_ref().is_some_and(|hook| is_recent(engine, it.decided.max(Some(hook.since))))
         })
     };
-    let mut loaded = Some(engine.store.load(&instance.0).await?);
-    if loaded.as_ref().is_some_and(is_repeat) {
+    let loaded = engine.store.load(&instance.0).await?;
+    if is_repeat(&loaded) {
         return Ok(());
     }
     let Some((group, unread)) = group_or_name(engine, group).await else { return Ok(()) };
@@ -68,12 +68,8 @@ pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &Ins
         return Ok(());
     }
     let mut joined = false;
-    until_no_conflict(async || {
-        let mut pass = match loaded.take() {
-            Some(stored) => Pass::new(engine, &group, stored),
-            None => Pass::load(engine, &group, instance).await?,
-        };
-        pass.unread.clone_from(&unread);
+    with_record(&engine.store, &instance.0, Some(loaded), async |stored| {
+        let mut pass = Pass { unread: unread.clone(), ..Pass::new(engine, &group, stored) };
         if (!joined && is_repeat(&pass.stored)) || !pass.join_hook(None).await? {
             return Ok(());
         }
@@ -93,8 +89,10 @@ pub async fn hook_fired(engine: &Engine, group: &str, hook: &str, instance: &Ins
 /// A timer that an earlier pass set has run out.
 #[instrument(skip_all, fields(%instance))]
 pub async fn timer_fired(engine: &Engine, instance: &InstanceId) -> Result<()> {
-    until_no_conflict(async || carry_on(engine, engine.store.load(&instance.0).await?, Occasion::Timer).await)
-        .await
+    with_record(&engine.store, &instance.0, None, async |stored| {
+        carry_on(engine, stored, Occasion::Timer).await
+    })
+    .await
 }
 
 async fn carry_on(engine: &Engine, stored: Stored<Drain>, occasion: Occasion) -> Result<()> {
@@ -168,14 +166,11 @@ pub(crate) async fn sweep(
     rolling: bool,
     at: Timestamp,
 ) -> Result<()> {
-    let instance = InstanceId(listed.name.clone());
+    let instance = listed.name.clone();
     // The sweep may have taken a while to get here.
-    let mut listed = Some(listed).filter(|_| !passed(at, seconds(2), engine.now()));
-    until_no_conflict(async || {
-        let mut pass = match listed.take() {
-            Some(stored) => Pass::new(engine, group, stored),
-            None => Pass::load(engine, group, &instance).await?,
-        };
+    let listed = Some(listed).filter(|_| !passed(at, seconds(2), engine.now()));
+    with_record(&engine.store, &instance, listed, async |stored| {
+        let mut pass = Pass::new(engine, group, stored);
         match pass.drain.sweep(lifecycle, rolling, at) {
             SweepStep::Skip => return Ok(()),
             SweepStep::Delete => return engine.store.delete(&mut pass.stored).await,

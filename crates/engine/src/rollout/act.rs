@@ -24,14 +24,9 @@ pub async fn act(engine: &Engine, state: ExecutionState, execution: &Execution) 
         let group =
             check_again(engine, &rollout, &step.actions).await.inspect_err(|_| step.claimed = None)?;
         while let Some(action) = step.actions.get(step.done) {
-            match (action, &group) {
-                (Action::Drain(ids, claim), Some(group)) => {
-                    let drains = Box::pin(start_drains(engine, &rollout, group, ids, *claim)).await?;
-                    rollout.spare_unproved(&mut step, &drains);
-                }
-                _ => Box::pin(perform(engine, &rollout, action)).await?,
-            }
+            let drains = Box::pin(perform(engine, &rollout, group.as_ref(), action)).await?;
             step.done += 1;
+            rollout.spare_unproved(&mut step, &drains);
         }
         Ok::<(), Error>(())
     };
@@ -103,10 +98,14 @@ async fn group_of(engine: &Engine, rollout: &Rollout) -> Result<Group> {
 async fn start_drains(
     engine: &Engine,
     rollout: &Rollout,
-    group: &Group,
+    group: Option<&Group>,
     ids: &[InstanceId],
     claim: Claim,
 ) -> Result<Vec<Drain>> {
+    let group = match group {
+        Some(group) => group,
+        None => &group_of(engine, rollout).await?,
+    };
     all_with_results(ids.iter().map(|id| drain::claim(engine, group, id, claim, rollout))).await
 }
 
@@ -120,19 +119,24 @@ async fn abandon(engine: &Engine, group: &str, hooks: &[String], instance: &Inst
     Err(Error::Refused(format!("no launch hook holds {instance} any longer")))
 }
 
-async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<()> {
+/// Returns the drains that it has started. `group` is given if the step has read it already.
+async fn perform(
+    engine: &Engine,
+    rollout: &Rollout,
+    group: Option<&Group>,
+    action: &Action,
+) -> Result<Vec<Drain>> {
     let (aws, name, cluster) = (&engine.aws, &rollout.group, rollout.cluster.as_deref().unwrap_or_default());
-    let drain = async |ids: &[InstanceId], claim: Claim| {
-        start_drains(engine, rollout, &group_of(engine, rollout).await?, ids, claim).await.map(drop)
-    };
-    match action {
+    let done = match action {
         Action::Resize { from, to } => aws.resize(name, *from, *to).await,
         Action::Suspend(processes) => aws.set_suspended(name, processes, true).await,
         Action::Resume(processes) => aws.set_suspended(name, processes, false).await,
         Action::Cordon(ids) => aws.set_cordon(cluster, ids, true).await,
         Action::Uncordon(ids) => aws.set_cordon(cluster, ids, false).await,
-        Action::Drain(ids, claim) => drain(ids, *claim).await,
-        Action::DrainUntaken(ids) | Action::Empty(ids) => drain(ids, Claim::MoveTasks).await,
+        Action::Drain(ids, claim) => return start_drains(engine, rollout, group, ids, *claim).await,
+        Action::DrainUntaken(ids) | Action::Empty(ids) => {
+            return start_drains(engine, rollout, None, ids, Claim::MoveTasks).await;
+        }
         Action::Undrain(ids) => {
             let group = group_of(engine, rollout).await?;
             all_of(ids.iter().map(|id| drain::unclaim(engine, &group, id))).await
@@ -151,5 +155,6 @@ async fn perform(engine: &Engine, rollout: &Rollout, action: &Action) -> Result<
         Action::Repoint(_) => {
             repoint::call(engine, name).await?.refused.map_or(Ok(()), |why| Err(Error::CannotRepoint(why)))
         }
-    }
+    };
+    done.map(|()| Vec::new())
 }

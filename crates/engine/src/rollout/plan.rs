@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use changeover_core::deaths::FailedImage;
 use changeover_core::gates::CHECKS;
-use changeover_core::planner::Turn;
+use changeover_core::planner::{Turn, waits};
 use changeover_core::rollout::{
     Blocker, Ending, ExecutionStatus, Outcome, Request, Rollout, Step, Wait, WaitMode, alerts,
 };
@@ -43,7 +43,7 @@ pub async fn plan(engine: &Engine, state: ExecutionState, execution: &Execution)
                 state.to("HandedOver", "a fresh execution carries on, to stay within the history limit")
             );
         }
-        if let Some(span) = rollout.rest(engine.now()) {
+        if let Some(span) = waits::rest(&rollout, engine.now()) {
             return Ok(state.waiting(WaitMode::Poll(span), &rollout.status));
         }
         Box::pin(take_turn(engine, state, stored, rollout)).await

@@ -186,8 +186,13 @@ impl Fleet {
             .iter()
             .map(|(family, reason)| json!({ "family": family, "reason": reason }))
             .collect();
-        let tasks = json!({ "killed": tally.tasks_killed, "stopped": stops.len(), "stops": stops, "finished": tally.tasks_finished,
-            "ended": tally.tasks_ended });
+        let tasks = json!({
+            "killed": tally.tasks_killed,
+            "stopped": stops.len(),
+            "stops": stops,
+            "finished": tally.tasks_finished,
+            "ended": tally.tasks_ended,
+        });
         let drains = json!({
             "released": tally.released,
             "abandoned": tally.abandoned,
@@ -195,7 +200,7 @@ impl Fleet {
             "longest_seconds": seconds(longest),
             "worst_lag_seconds": seconds(lag),
             "release_seconds": tally.release_seconds,
-        "empty_seconds": tally.empty_seconds,
+            "empty_seconds": tally.empty_seconds,
         });
         let parts = [
             ("groups", groups.into()),

@@ -15,9 +15,6 @@ const DISCARD_AGAIN: SignedDuration = seconds(60);
 /// How long restoring waits for a read that would only help it to choose which instances go.
 const RESTORE_ANYWAY: SignedDuration = seconds(120);
 
-const MANY_BOOTING: usize = 12;
-const PLANS_APART: SignedDuration = seconds(5);
-
 impl Rollout {
     pub(crate) fn commit(
         &mut self,
@@ -80,7 +77,11 @@ impl Rollout {
 
     /// Takes out of a step's termination the instances whose `drains`, just started, show more than services with proof.
     pub fn spare_unproved(&self, step: &mut PendingStep, drains: &[Drain]) {
-        let [Action::Drain(..), Action::Terminate { instances, .. }] = &mut step.actions[..] else { return };
+        let ([Action::Drain(..)], [Action::Terminate { instances, .. }]) =
+            step.actions.split_at_mut(step.done)
+        else {
+            return;
+        };
         let may_go = |id: &InstanceId| {
             drains
                 .iter()
@@ -115,16 +116,6 @@ impl Rollout {
             }
         }
         true
-    }
-
-    /// How long to leave the next plan. While many instances boot, each plan finds one or two more that serve. Plans at
-    /// even intervals find them as soon as more plans in bursts do.
-    pub fn rest(&self, now: Timestamp) -> Option<SignedDuration> {
-        let step = self.pending.as_ref().filter(|it| it.done == it.actions.len() && it.spared.is_empty())?;
-        let is_routine = matches!(step.actions[..], [Action::Drain(..), Action::Terminate { .. }]);
-        let booting = self.instances.values().filter(|it| it.booting && !it.terminated).count();
-        let left = (self.observed + PLANS_APART).duration_since(now);
-        (is_routine && booting > MANY_BOOTING && left >= seconds(1)).then_some(left)
     }
 
     pub fn note_hooks_unread(&mut self, now: Timestamp) {
