@@ -115,6 +115,13 @@ fn deaths_that_began_on_the_old_instances_just_before_do_not_condemn_the_image()
 }
 
 #[test]
+fn calm_on_the_old_instances_after_an_outage_does_not_condemn_the_image() {
+    let (before, after) = (in_turn(Side::Old, -3600, &[100; 36]), in_turn(Side::Old, 412, &[100; 15]));
+    let (on_old, on_new) = (in_turn(Side::Old, 100, &[6; 39]), in_turn(Side::New, 100, &[6; 39]));
+    assert_eq!(verdict(&[before, on_old, on_new, after].concat(), 1950), Verdict::Fine);
+}
+
+#[test]
 fn deaths_at_widely_varying_ages_are_not_one_outage_after_another() {
     let tasks = in_turn(Side::New, 100, &[270, 100, 180, 250, 70, 280, 110, 70, 125]);
     let found = verdict_with_proof(&[&[(Side::Old, -90_000, None)], &tasks[..]].concat(), 1600, true);

@@ -85,7 +85,7 @@ impl Case<'_> {
         if let Some(outage) = outages.iter().find(|outage| outage.end > self.now) {
             return Verdict::Outage(Some(outage.start));
         }
-        let lives = outage::excused(self.lives, &outages);
+        let lives = outage::without_shared_deaths(&outage::excused(self.lives, &outages));
         let died_on_new = lives.iter().filter(|it| it.side == Side::New && it.death.is_some());
         let mut revisions: Vec<u32> = died_on_new.map(|life| life.revision).collect();
         revisions.sort_unstable();

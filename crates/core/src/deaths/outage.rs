@@ -1,10 +1,12 @@
 //! Telling an outage from a bad image. An image kills tasks at some age, and an outage at some moment.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::life::{Life, Side};
+use super::rate::Rate;
 use crate::time::seconds;
 
 pub(super) const MOMENT: SignedDuration = seconds(30);
@@ -44,6 +46,25 @@ pub(super) fn find(
 pub(super) fn excused<'a>(lives: &[Life<'a>], outages: &[Range<Timestamp>]) -> Vec<Life<'a>> {
     let counts = |at: Timestamp| !outages.iter().any(|outage| outage.contains(&at));
     lives.iter().map(|life| Life { death: life.death.filter(|stop| counts(stop.at)), ..*life }).collect()
+}
+
+/// The same tasks, less the deaths on new instances in each minute in which the old ones fared about as badly. Rates
+/// over the whole rollout would hold such a minute against whichever side has run for less of the calm time.
+pub(super) fn without_shared_deaths<'a>(lives: &[Life<'a>]) -> Vec<Life<'a>> {
+    let minute = |at: Timestamp| at.as_second().div_euclid(60);
+    let on = |side: Side| lives.iter().filter(move |life| life.side == side);
+    let mut shared: BTreeMap<i64, Timestamp> =
+        on(Side::New).filter_map(Life::died).map(|at| (minute(at), at)).collect();
+    shared.retain(|_, at| {
+        let [new, old] =
+            [Side::New, Side::Old].map(|side| Rate::of(on(side), *at - MOMENT * 2, *at + MOMENT * 2));
+        old.deaths >= 2 && !new.is_far_above(old)
+    });
+    let counts = |life: &Life, at| life.side == Side::Old || !shared.contains_key(&minute(at));
+    lives
+        .iter()
+        .map(|life| Life { death: life.death.filter(|stop| counts(life, stop.at)), ..*life })
+        .collect()
 }
 
 /// Whether most of the tasks died at this moment, in a way that no image explains. `young` is the age up to
