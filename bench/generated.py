@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cloud import CHANGEOVER, Json
 
-COUNTS = {"mixed": 10_000, "stale": 200, "staler": 200, "upkeep": 200, "flawed": 300, "noisy": 100, "tight": 100}
+COUNTS = {"mixed": 10_000, "stale": 200, "staler": 200, "upkeep": 200, "flawed": 1000, "noisy": 700, "tight": 100}
 
 
 def generated(out: Path) -> Json:
