@@ -13,8 +13,9 @@ pub fn next_batch(cx: &PlanContext) -> Decision {
     let before_barrier = match barriers::next(cx).filter(|_| rules.has_checkpoints) {
         Some((_, 0)) if !cx.taken().is_empty() => return proof::wait_for_taken(cx).into(),
         Some((barrier, 0)) => {
-            let wait =
-                waits::until_replaced(cx).map(Decision::Step).or_else(|| barriers::wait_at(cx, barrier));
+            let wait = waits::until_replaced_with_any_surge(cx)
+                .map(Decision::Step)
+                .or_else(|| barriers::wait_at(cx, barrier));
             return wait.unwrap_or(Decision::PassBarrier(barrier));
         }
         Some((_, count)) => count as usize,

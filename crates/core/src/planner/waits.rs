@@ -69,6 +69,18 @@ pub fn until_replaced(cx: &PlanContext) -> Option<Step> {
     if cx.serving() < cx.sizes.held.desired && cx.expects_instances() {
         return Some(for_instances(cx));
     }
+    until_gone(cx)
+}
+
+/// The same for a strategy that can do with a part of its surge, if the rest fails to launch.
+pub(super) fn until_replaced_with_any_surge(cx: &PlanContext) -> Option<Step> {
+    let makes_do = cx.fleet.failed_launch.is_some()
+        && cx.serving() > cx.sizes.baseline.desired
+        && cx.unready().is_empty();
+    if makes_do { until_gone(cx) } else { until_replaced(cx) }
+}
+
+fn until_gone(cx: &PlanContext) -> Option<Step> {
     let leaving = cx.all(|it| {
         it.state == State::Leaving && (it.is_old() || (it.record.terminated && !it.record.booting))
     });

@@ -176,6 +176,20 @@ impl Wait {
             || matches!(self, Wait::Paused | Wait::BadTags(_))
     }
 
+    /// Whether a further instance would not end it any sooner.
+    pub fn needs_no_launch(&self) -> bool {
+        use Wait::*;
+        match self {
+            Drain { hold: Some(Hold::Task { task, .. }), .. } => {
+                task.asked_to_stop || task.service().is_none()
+            }
+            Drain { hold, .. } => matches!(hold, Some(Hold::Document { .. })),
+            Outage { .. } | Suspect { .. } | Turn { .. } | Protected(_) | Standby(_) => true,
+            Pause { .. } | Bake { .. } | Approval | Paused => true,
+            _ => false,
+        }
+    }
+
     /// Whether it waits for a window, the end of a freeze or the groups ahead.
     pub fn is_standstill(&self) -> bool {
         use Wait::*;

@@ -230,6 +230,13 @@ impl Rollout {
             .min();
         let expecting = cx.is_launching() || cx.any(|it| it.state == State::Booting);
         let cannot_borrow = cx.is_failing_to_borrow();
+        // A rollout can do with a part of its surge. The rest is no failure while it waits for something else.
+        let can_do_without = self.waiting.as_ref().is_some_and(|it| it.wait.needs_no_launch())
+            && !cannot_borrow
+            && failed.is_some()
+            && died_booting.is_empty()
+            && cx.serving() >= cx.budgets.floor
+            && cx.any(|it| it.role == Role::New && it.state == State::Serving);
         let progress = &mut self.0.progress;
         if cannot_borrow
             && progress.launches_failing_since.is_some_and(|since| passed(since, BORROWS_WITHIN, now))
@@ -237,7 +244,8 @@ impl Rollout {
             progress.borrowing_failed = Some(now);
         }
         let first = first.map(|at| progress.last_change.map_or(at, |change| at.max(change)));
-        progress.launches_failing_since = progress.launches_failing_since.or(first).filter(|_| expecting);
+        let since = if can_do_without { Some(now) } else { progress.launches_failing_since.or(first) };
+        progress.launches_failing_since = since.filter(|_| expecting);
     }
 
     fn track_services(&mut self, fleet: &Fleet, now: Timestamp) {
