@@ -3,13 +3,14 @@
 mod life;
 mod outage;
 mod rate;
+mod usual;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use self::life::{JUST_NOW, Life, Side, VISIBLE, lives, services_to_judge, side_of_other};
 use self::rate::Rate;
-pub use self::rate::Usual;
+pub use self::usual::Usual;
 use crate::text::counted;
 use crate::time::{passed, seconds};
 use crate::{Cluster, Host, HostStatus};
