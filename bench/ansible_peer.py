@@ -15,9 +15,8 @@ from fleets import seconds
 
 
 def read_group(cloud: Cloud) -> Json:
-    group: Json
     [group] = cloud.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
-    return group
+    return dict(group)
 
 
 def arguments(cloud: Cloud, batch: int) -> Json:
