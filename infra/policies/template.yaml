@@ -7,11 +7,12 @@ Parameters:
     Default: changeover
     Description: The name of changeover's stack in this account and region.
 
+# Changing a policy's Description replaces the policy, and whoever has it attached keeps the old one.
 Resources:
   Reader:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: changeover plan, status, why, history, wait, doctor and rehearse.
+      Description: changeover plan, status, why, history, wait and doctor.
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
